@@ -1,0 +1,1 @@
+//! Gaussians, as a mean and a lower Cholesky factor.

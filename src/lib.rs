@@ -1,0 +1,20 @@
+//! Nonlinear latent dynamical models of video and multichannel series.
+
+mod archive;
+#[cfg(feature = "cli")]
+pub mod cli;
+mod error;
+pub mod gaussian;
+pub mod inference;
+pub mod io;
+mod linalg;
+pub mod prior;
+mod progress;
+mod sequence;
+pub mod state_space;
+pub mod tiles;
+
+pub use error::{Error, Result};
+pub use nalgebra;
+pub use progress::{Observer, Progress};
+pub use sequence::*;

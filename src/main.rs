@@ -1,0 +1,3 @@
+//! The `framefold` command.
+
+fn main() {}

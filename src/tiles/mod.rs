@@ -1,0 +1,1 @@
+//! A grid of overlapping tiles, each a small model.
