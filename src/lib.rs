@@ -8,6 +8,7 @@ pub mod gaussian;
 pub mod inference;
 pub mod io;
 mod linalg;
+mod neighbours;
 pub mod prior;
 mod progress;
 mod sequence;
