@@ -132,7 +132,8 @@ fn multiply_tiled<V: bytemuck::Pod, const VECTORS: usize, const SPAN: usize>(
         for j in (0..PANEL / SPAN).map(|j| j * SPAN) {
             let mut sums = [[V::zeroed(); VECTORS]; SPAN];
             for (left, right) in left.iter().zip(right) {
-                let vectors: [V; VECTORS] = bytemuck::pod_read_unaligned(bytemuck::cast_slice(&left[i..i + VECTORS * lanes]));
+                let load = |v: usize| bytemuck::pod_read_unaligned(bytemuck::cast_slice(&left[i + v * lanes..][..lanes]));
+                let vectors: [V; VECTORS] = std::array::from_fn(load);
                 for (sums, &word) in sums.iter_mut().zip(&right[j..j + SPAN]) {
                     for (sum, &vector) in sums.iter_mut().zip(&vectors) {
                         *sum = add_products(*sum, vector, word);
@@ -179,8 +180,13 @@ mod x86 {
 
     #[target_feature(enable = "avx512f,avx512vnni")]
     pub(super) fn multiply_vnni(left: &[u32], right: &[u32], tile: &mut Tile) {
-        super::multiply_bytes::<__m512i>(left, right, tile, |sum, vector, word| {
-            _mm512_dpbusd_epi32(sum, _mm512_xor_si512(vector, _mm512_set1_epi8(-128)), _mm512_set1_epi32(word as i32))
+        // SAFETY: both types are 64 bytes, and any bits are valid in either.
+        let wide = |words| unsafe { std::mem::transmute::<[u32; 16], __m512i>(words) };
+        super::multiply_bytes::<[u32; 16]>(left, right, tile, |sum, vector, word| {
+            let unsigned = _mm512_xor_si512(wide(vector), _mm512_set1_epi8(-128));
+            let sum = _mm512_dpbusd_epi32(wide(sum), unsigned, _mm512_set1_epi32(word as i32));
+            // SAFETY: as above.
+            unsafe { std::mem::transmute::<__m512i, [u32; 16]>(sum) }
         });
     }
 }
