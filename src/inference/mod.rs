@@ -1,1 +1,33 @@
-//! The unscented filter and smoother.
+//! Filtering, smoothing, evidence and simulation, for any [`Dynamics`](crate::state_space::Dynamics)
+//! and [`Observation`](crate::state_space::Observation).
+//!
+//! [`filter`] and [`smooth`] run the [`Unscented`] update over a whole sequence. [`Filter`] and
+//! [`Smoother`] go a step at a time, and take the result of any update.
+//!
+//! ```
+//! use framefold::gaussian::Gaussian;
+//! use framefold::inference::{Unscented, smooth};
+//! use framefold::nalgebra::{dmatrix, dvector};
+//! use framefold::prior::LinearPrior;
+//! use framefold::state_space::LinearObservation;
+//!
+//! let start = Gaussian::isotropic(dvector![0.0], 10.0);
+//! let walk = LinearPrior::new(dmatrix![1.0], &dmatrix![0.1], dmatrix![1.0], start)?;
+//! let sensor = LinearObservation::new(dmatrix![1.0], 0.01);
+//! let frames = framefold::Sequence::new(vec![1.0, f64::NAN, 3.0], &[])?;
+//! let (path, _log_evidence) = smooth(&walk, &sensor, &frames, &Unscented::default())?;
+//! assert!((path.smoothed(1).mean[0] - 2.0).abs() < 0.01);
+//! # Ok::<(), framefold::Error>(())
+//! ```
+
+mod filter;
+mod packed;
+mod run;
+mod smoother;
+mod unscented;
+
+pub use filter::Filter;
+pub use packed::Marginals;
+pub use run::{filter, sample_path, simulate, smooth};
+pub use smoother::{Posterior, Smoother};
+pub use unscented::{Estimator, Unscented, Update};

@@ -1,1 +1,5 @@
-//! Priors over the latent path.
+//! Priors over latent paths.
+
+mod linear;
+
+pub use linear::{LinearPrior, PathPrecision};

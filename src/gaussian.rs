@@ -1,1 +1,0 @@
-//! Gaussians, as a mean and a lower Cholesky factor.

@@ -1,0 +1,7 @@
+//! Gaussians, priors, the filter and the smoother, each against an independent oracle.
+
+mod faults;
+mod gaussians;
+mod linear;
+mod nonlinear;
+mod oracle;
