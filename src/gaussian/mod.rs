@@ -109,7 +109,7 @@ fn semidefinite_factor(covariance: &DMatrix<f64>) -> Result<DMatrix<f64>> {
     }
     let mut factor = covariance.lower_triangle();
     if cholesky_exact(&mut factor).is_ok() && (0..size).all(|i| factor[(i, i)] > 1e-7 * scales[i]) {
-        return Ok(factor);
+        return Ok(factor.lower_triangle());
     }
     let (values, vectors) = symmetric_eigen(&correlation)?;
     if values.min() < -1e-8 * size as f64 {
