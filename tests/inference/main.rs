@@ -2,6 +2,7 @@
 
 mod faults;
 mod gaussians;
+mod gpdm;
 mod linear;
 mod nonlinear;
 mod oracle;

@@ -1,0 +1,159 @@
+//! Learning a GPDM's hyperparameters from paths, and refining the paths against their observations.
+
+use nalgebra::DMatrix;
+use serde::{Deserialize, Serialize};
+
+use super::kernel::{centre_columns, descend, scale_columns};
+use super::{GpdmKernel, GpdmPrior};
+use crate::error::{Error, Result};
+use crate::gaussian::check_matrix;
+use crate::linalg::{cholesky, mul, solve_cholesky, tr_mul};
+use crate::progress::Progress;
+
+/// The variance of the positions, and then of the steps, in the widths from which the search starts.
+/// Steps are the noisier, so the RBF looks mostly at positions.
+const FIRST_VARIANCES: [f64; 2] = [3.0, 0.4];
+
+/// How a GPDM is fitted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GpdmSettings {
+    /// 1 or 2: how many steps the next one depends on. The default is 2.
+    pub order: usize,
+    /// The most inducing points in the predictor. The default is 256.
+    pub inducing: usize,
+    /// The most evaluations in each search by L-BFGS. The default is 40.
+    pub evaluations: usize,
+}
+
+impl Default for GpdmSettings {
+    fn default() -> Self {
+        Self { order: 2, inducing: 256, evaluations: 40 }
+    }
+}
+
+impl GpdmPrior {
+    /// The prior on increments whose kernel best explains `paths`. It does not depend on the units or
+    /// the origin of any latent, and its cost is linear in the number of steps.
+    pub fn learn(paths: &[DMatrix<f64>], settings: &GpdmSettings, progress: &Progress) -> Result<Self> {
+        let (order, d) = (settings.order, paths.first().map_or(0, DMatrix::ncols));
+        let unit = GpdmKernel::isotropic(order.min(2) * d, 1.0, 1.0, 1.0, 1.0);
+        let mut prior = Self { increments: true, ..Self::new(order, unit)? };
+        let (inputs, steps) = prior.transitions(paths)?;
+        prior.centre = (0..d).map(|k| inputs.column(k).mean()).collect();
+        let centred = centre_columns(&inputs);
+        let spreads = deviations(&centred);
+        prior.start = (0..d).map(|k| usable(spreads[k].max(1e-9 * prior.centre[k].abs()))).collect();
+
+        // A latent's unit is what a linear model leaves of its steps, so the cleanest ones count most.
+        let standard =
+            scale_columns(&centred, (0..order * d).map(|k| 1.0 / spreads[k].max(1e-6 * prior.start[k % d])));
+        let ridge = DMatrix::from_diagonal_element(order * d, order * d, 1e-8 * inputs.nrows() as f64);
+        let weights =
+            solve_cholesky(&cholesky(&(tr_mul(&standard, &standard) + ridge))?, tr_mul(&standard, &steps));
+        let freedom = (inputs.nrows() as f64 / inputs.nrows().saturating_sub(order * d).max(1) as f64).sqrt();
+        let (left, whole) = (deviations(&(&steps - mul(&standard, &weights))), deviations(&steps));
+        let floor = |k: usize| if inputs.nrows() > 2 * order * d { 1e-3 } else { 0.3 } * whole[k];
+        prior.scales = (0..d).map(|k| (left[k] * freedom).max(floor(k)).max(1e-6 * prior.start[k])).collect();
+
+        let (inputs, targets) = prior.transitions(paths)?;
+        let unit: Vec<f64> = spreads.chunks(d).flat_map(|spreads| metric(spreads, &prior.scales)).collect();
+        let power = (targets.norm_squared() / targets.len() as f64).max(1.0);
+        let start = GpdmKernel {
+            linear: (0..order * d)
+                .map(|k| power / d as f64 / spreads[k].max(prior.scales[k % d]).powi(2))
+                .collect(),
+            rbf: 1.0,
+            sharpness: unit.iter().enumerate().map(|(k, value)| value * FIRST_VARIANCES[k / d]).collect(),
+            noise: 0.5,
+        };
+        prior.kernel = start.learn(&inputs, &targets, settings.evaluations, progress)?;
+        Ok(prior)
+    }
+
+    /// Moves `paths` towards the balanced MAP estimate, which maximises
+    /// log p(observations | paths) + (D/d) log p(paths).
+    ///
+    /// The likelihood is a GPLVM's, with a kernel learned on the paths as given. Both kernels then stay
+    /// fixed, since otherwise the latents would shrink without end. Each path has observations with a
+    /// row for each step and D columns, none missing. Long data is scored in interleaved blocks.
+    pub fn refine(
+        &self,
+        paths: &[DMatrix<f64>],
+        observations: &[DMatrix<f64>],
+        settings: &GpdmSettings,
+        progress: &Progress,
+    ) -> Result<Vec<DMatrix<f64>>> {
+        self.transitions(paths)?;
+        let (d, width) = (self.latents(), observations.first().map_or(0, DMatrix::ncols));
+        if observations.len() != paths.len() || width == 0 {
+            return Err(Error::Data("each path needs its observations".into()));
+        }
+        for (index, (path, frames)) in paths.iter().zip(observations).enumerate() {
+            check_matrix(&format!("the matrix of observations {index}"), frames, path.nrows(), width)?;
+        }
+        let frames = centre_columns(&stack(observations));
+        let frames = &frames / usable(frames.norm() / (frames.len() as f64).sqrt());
+        let first = stack(paths);
+        let centred = |latents: &DMatrix<f64>| {
+            DMatrix::from_fn(latents.nrows(), d, |i, k| latents[(i, k)] - self.centre[k])
+        };
+        let sharpness = metric(&deviations(&centred(&first)), &self.scales);
+        let start = GpdmKernel { linear: sharpness.clone(), rbf: 1.0, sharpness, noise: 0.1 };
+        let camera = start.learn(&centred(&first), &frames, settings.evaluations, progress)?;
+
+        // The free variables are shifts in units of the scales, in which the cost is well conditioned.
+        let shifted = |free: &[f64]| {
+            &first + scale_columns(&DMatrix::from_column_slice(first.nrows(), d, free), self.scales.clone())
+        };
+        let balance = width as f64 / d as f64;
+        let best = descend(vec![0.0; first.len()], settings.evaluations, progress, |free| {
+            let latents = shifted(free);
+            let paths = unstack(&latents, paths);
+            let (inputs, targets) = self.transitions(&paths)?;
+            let prior = self.pull_back(&paths, &self.kernel.regress_in_blocks(&inputs, &targets)?);
+            let seen = camera.regress_in_blocks(&centred(&latents), &frames)?;
+            let slope = scale_columns(
+                &(seen.inputs / balance + stack(&prior.paths)),
+                self.scales.iter().map(|scale| -scale),
+            );
+            Ok((-seen.log_density / balance - prior.log_density, slope.data.into()))
+        })?;
+        Ok(unstack(&shifted(&best), paths))
+    }
+}
+
+/// The root mean square of each column.
+fn deviations(matrix: &DMatrix<f64>) -> Vec<f64> {
+    matrix.column_iter().map(|column| column.norm() / (matrix.nrows() as f64).sqrt()).collect()
+}
+
+/// A scale to divide by: a constant has none, so any will do.
+fn usable(scale: f64) -> f64 {
+    if scale > 0.0 { scale } else { 1.0 }
+}
+
+/// Inverse squared widths under which the data has unit total variance, shared out as the cube of each
+/// coordinate's spread over its noise.
+fn metric(spreads: &[f64], scales: &[f64]) -> Vec<f64> {
+    let clarity: Vec<f64> =
+        spreads.iter().zip(scales).map(|(spread, scale)| (spread / scale).max(1.0)).collect();
+    let total: f64 = clarity.iter().map(|clarity| clarity.powi(3)).sum();
+    clarity.iter().zip(scales).map(|(clarity, scale)| clarity / (scale * scale * total)).collect()
+}
+
+/// The rows of all the parts, one part after another.
+fn stack(parts: &[DMatrix<f64>]) -> DMatrix<f64> {
+    let (rows, columns) = (parts.iter().map(DMatrix::nrows).sum(), parts[0].ncols());
+    let values = (0..columns)
+        .flat_map(|k| parts.iter().flat_map(move |part| (0..part.nrows()).map(move |t| part[(t, k)])));
+    DMatrix::from_iterator(rows, columns, values)
+}
+
+/// Cuts stacked rows into parts as long as those of `like`.
+fn unstack(rows: &DMatrix<f64>, like: &[DMatrix<f64>]) -> Vec<DMatrix<f64>> {
+    let cut = |first: &mut usize, part: &DMatrix<f64>| {
+        *first += part.nrows();
+        Some(rows.rows(*first - part.nrows(), part.nrows()).into())
+    };
+    like.iter().scan(0, cut).collect()
+}

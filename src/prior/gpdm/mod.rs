@@ -1,0 +1,11 @@
+//! The Gaussian process dynamical model: Wang's prior over paths, and the dynamics that it predicts.
+
+mod density;
+mod kernel;
+mod learn;
+mod predictor;
+
+pub use density::{GpdmGradient, GpdmPrior};
+pub use kernel::GpdmKernel;
+pub use learn::GpdmSettings;
+pub use predictor::Gpdm;

@@ -1,0 +1,285 @@
+//! A GPDM conditioned on its training paths: Markov dynamics, made cheap by inducing points (FITC).
+
+use nalgebra::{DMatrix, DVector};
+use serde::{Deserialize, Serialize};
+
+use super::kernel::{centre_columns, scale_columns};
+use super::{GpdmPrior, GpdmSettings};
+use crate::error::{Error, Result};
+use crate::gaussian::factor::{add_product, place, squared_row_lengths};
+use crate::gaussian::{Conditional, Gaussian, SigmaRule, check_matrix};
+use crate::linalg::{cholesky, exp_in_place, mul, mul_tr, outer, solve_cholesky, solve_lower, tr_mul, view};
+use crate::progress::Progress;
+use crate::state_space::Dynamics;
+
+/// The most transitions that the predictor is conditioned on; more are thinned evenly.
+const MOST_ROWS: usize = 20_000;
+/// The most inducing points that may be asked for.
+const MOST_INDUCING: usize = 4096;
+/// The least reach, in squared widths of the RBF.
+const LEAST_REACH: f64 = 0.5;
+/// A state whose squared distance exceeds the reach by this many reaches is brought half way back.
+const HALF_RETURN: f64 = 3.0;
+
+/// The dynamics that a GPDM predicts, on the state z_t or, in second order, z_t followed by z_{t−1}.
+///
+/// Among its training states it is the Gaussian process's prediction, with the noise of the latents
+/// correlated as their leave-one-out errors are. Far from them a Gaussian process forgets the motion,
+/// and a long sample would come to rest or blow up. So a state that lies further from the inducing
+/// points than any training state does is first moved part of the way back to the nearest ones.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Gpdm {
+    prior: GpdmPrior,
+    start: Gaussian,
+    /// The states at the inducing points, as columns.
+    anchors: DMatrix<f64>,
+    /// Their inputs in widths of the RBF, as rows.
+    inducing: DMatrix<f64>,
+    /// The squared distance from the inducing points within which a state is left alone.
+    reach: f64,
+    /// Takes the features, which are the RBF values and then the inputs, to the scaled targets.
+    weights: DMatrix<f64>,
+    /// The quadratic form in the features that the data adds to the kernel's own variance.
+    explained: DMatrix<f64>,
+    /// The factor of the covariance of the next latents, for a unit of predictive variance.
+    noise: DMatrix<f64>,
+}
+
+impl Gpdm {
+    /// Learns a prior from `paths`, each with one row a step, and conditions it on them.
+    pub fn fit(paths: &[DMatrix<f64>], settings: &GpdmSettings, progress: &Progress) -> Result<Self> {
+        Self::condition(GpdmPrior::learn(paths, settings, progress)?, paths, settings.inducing)
+    }
+
+    /// Conditions `prior` on `paths`, through at most `inducing` of their states.
+    pub fn condition(prior: GpdmPrior, paths: &[DMatrix<f64>], inducing: usize) -> Result<Self> {
+        if !(1..=MOST_INDUCING).contains(&inducing) {
+            return Err(Error::Usage(format!("a GPDM takes from 1 to {MOST_INDUCING} inducing points")));
+        }
+        let (inputs, targets) = prior.transitions(paths)?;
+        let (kernel, d, p, places) = (&prior.kernel, prior.latents(), inputs.ncols(), prior.places(paths));
+        let count = places.len().min(MOST_ROWS);
+        let rows: Vec<usize> = (0..count).map(|i| i * places.len() / count).collect();
+        let (inputs, targets) = (inputs.select_rows(&rows), targets.select_rows(&rows));
+        let states = DMatrix::from_fn(count, p, |row, i| {
+            let (index, t) = places[rows[row]];
+            paths[index][(t - i / d, i % d)]
+        });
+        let scaled = scale_columns(&inputs, kernel.sharpness.iter().map(|value| value.sqrt()));
+        let Pivots { chosen, basis, left, reach } = Pivots::choose(&scaled, inducing);
+        let m = chosen.len();
+
+        // In the basis φ = T · features, the function's weights are standard normal a priori.
+        let mut to_basis = DMatrix::zeros(m + p, m + p);
+        place(
+            &mut to_basis,
+            0,
+            0,
+            &(solve_lower(&basis.select_rows(&chosen), DMatrix::identity(m, m)) * kernel.rbf.sqrt()),
+        );
+        (0..p).for_each(|k| to_basis[(m + k, m + k)] = kernel.linear[k].sqrt());
+        let precision: Vec<f64> =
+            left.iter().map(|left| (kernel.noise + kernel.rbf * left.max(0.0)).powf(-0.5)).collect();
+        let design = DMatrix::from_fn(count, m + p, |i, j| {
+            precision[i]
+                * if j < m {
+                    basis[(i, j)] * kernel.rbf.sqrt()
+                } else {
+                    inputs[(i, j - m)] * to_basis[(j, j)]
+                }
+        });
+        let targets = DMatrix::from_fn(count, d, |i, k| targets[(i, k)] * precision[i]);
+        let factor =
+            cholesky(&(outer(view(&design).transpose()) + DMatrix::identity(m + p, m + p)))?.lower_triangle();
+        let weights = solve_cholesky(&factor, tr_mul(&design, &targets));
+        let root = solve_lower(&factor, DMatrix::identity(m + p, m + p));
+        let explained = outer(view(&mul(&root, &to_basis)).transpose())
+            - outer(view(&to_basis).subrows(0, m).transpose());
+
+        // Standardised leave-one-out errors, with the model's own identity counted as d + 1 more.
+        let (errors, leverage) =
+            (targets - mul(&design, &weights), squared_row_lengths(&mul_tr(&design, &root)));
+        let errors = DMatrix::from_fn(count, d, |i, k| errors[(i, k)] / (1.0 - leverage[i]).max(1e-6).sqrt());
+        let covariance =
+            (tr_mul(&errors, &errors) + DMatrix::identity(d, d) * (d + 1) as f64) / (count + d + 1) as f64;
+        let noise =
+            DMatrix::from_diagonal(&prior.scales.clone().into()) * cholesky(&covariance)?.lower_triangle();
+
+        let mut spread =
+            (centre_columns(&states).transpose() / (count as f64).sqrt()).resize_horizontally(count + p, 0.0);
+        (0..p).for_each(|i| spread[(i, count + i)] = prior.scales[i % d] * kernel.noise.sqrt());
+        let model = Self {
+            start: Gaussian::from_columns(states.row_mean_tr(), &spread),
+            anchors: states.select_rows(&chosen).transpose(),
+            inducing: scaled.select_rows(&chosen),
+            reach,
+            weights: tr_mul(&weights, &to_basis),
+            explained,
+            noise,
+            prior,
+        };
+        model.check().map(|()| model)
+    }
+
+    /// The prior that was conditioned.
+    pub fn prior(&self) -> &GpdmPrior {
+        &self.prior
+    }
+
+    /// Fails unless the sizes agree and the numbers are finite.
+    pub fn check(&self) -> Result<()> {
+        self.prior.check()?;
+        self.start.check()?;
+        let (d, m) = (self.prior.latents(), self.inducing.nrows());
+        let p = self.prior.order * d;
+        if m == 0 || self.start.dim() != p || !(self.reach > 0.0 && self.reach.is_finite()) {
+            return Err(Error::Data(
+                "the GPDM's start, reach or inducing points do not suit its prior".into(),
+            ));
+        }
+        check_matrix("the GPDM's matrix of anchors", &self.anchors, p, m)?;
+        check_matrix("the GPDM's matrix of inducing points", &self.inducing, m, p)?;
+        check_matrix("the GPDM's matrix of weights", &self.weights, d, m + p)?;
+        check_matrix("the GPDM's variance form", &self.explained, m + p, m + p)?;
+        Gaussian { mean: DVector::zeros(d), factor: self.noise.clone() }.check()
+    }
+
+    /// For states as columns: the features, with squared distances where the RBF values will be.
+    fn distances(&self, states: &DMatrix<f64>) -> DMatrix<f64> {
+        let (m, p) = self.inducing.shape();
+        let mut features = DMatrix::zeros(m + p, states.ncols());
+        pulp::Arch::new().dispatch(
+            #[inline(always)]
+            || {
+                for (column, state) in
+                    features.as_mut_slice().chunks_exact_mut(m + p).zip(states.as_slice().chunks_exact(p))
+                {
+                    for (k, axis) in self.inducing.as_slice().chunks_exact(m).enumerate() {
+                        column[m + k] = self.prior.input(k, |i| state[i]);
+                        let at = column[m + k] * self.prior.kernel.sharpness[k].sqrt();
+                        column
+                            .iter_mut()
+                            .zip(axis)
+                            .for_each(|(sum, point)| *sum += (point - at) * (point - at));
+                    }
+                }
+            },
+        );
+        features
+    }
+
+    /// Moves the states that are out of reach towards their nearest anchors. Says whether there were any.
+    fn bring_back(&self, states: &mut DMatrix<f64>, distances: &DMatrix<f64>) -> bool {
+        let ((m, p), mut any) = (self.inducing.shape(), false);
+        for (state, distances) in
+            states.as_mut_slice().chunks_exact_mut(p).zip(distances.as_slice().chunks_exact(m + p))
+        {
+            let nearest = distances[..m]
+                .iter()
+                .fold(f64::INFINITY, |least, &value| if value < least { value } else { least });
+            let excess = nearest / self.reach - 1.0;
+            if excess > 0.0 {
+                let mut shares: Vec<f64> =
+                    distances[..m].iter().map(|value| 2.0 * (nearest - value) / self.reach).collect();
+                exp_in_place(&mut shares);
+                let pull = excess / (excess + HALF_RETURN);
+                state.iter_mut().for_each(|value| *value *= 1.0 - pull);
+                add_product(state, pull / shares.iter().sum::<f64>(), &self.anchors, &shares);
+                any = true;
+            }
+        }
+        any
+    }
+
+    /// The mean successors of the states, as columns, and the noise factor at the first of them.
+    fn predict(&self, mut states: DMatrix<f64>) -> (DMatrix<f64>, DMatrix<f64>) {
+        let ((m, p), d, kernel) = (self.inducing.shape(), self.prior.latents(), &self.prior.kernel);
+        assert_eq!(states.nrows(), p, "the state has the wrong size");
+        let mut features = self.distances(&states);
+        if self.bring_back(&mut states, &features) {
+            features = self.distances(&states);
+        }
+        for column in features.as_mut_slice().chunks_exact_mut(m + p) {
+            column[..m].iter_mut().for_each(|value| *value *= -0.5);
+            exp_in_place(&mut column[..m]);
+        }
+        let targets = mul(&self.weights, &features);
+        let next = DMatrix::from_fn(p, states.ncols(), |i, j| match i.checked_sub(d) {
+            None => self.prior.baseline(i, states[(i, j)]) + self.prior.scales[i] * targets[(i, j)],
+            Some(latent) => states[(latent, j)],
+        });
+        let first: DMatrix<f64> = features.columns(0, 1).into();
+        let variance = kernel.noise + (kernel.rbf + first.dot(&mul(&self.explained, &first))).max(0.0);
+        (next, (&self.noise * variance.sqrt()).resize(p, p, 0.0))
+    }
+}
+
+impl Dynamics for Gpdm {
+    /// The moments of all training states, since a new sequence may begin anywhere in the motion.
+    fn start(&self) -> Gaussian {
+        self.start.clone()
+    }
+
+    fn transition(&self, _step: usize, state: &DVector<f64>) -> Gaussian {
+        let (next, factor) = self.predict(DMatrix::from_column_slice(state.len(), 1, state.as_slice()));
+        Gaussian { mean: next.column(0).into(), factor }
+    }
+
+    /// Takes the sigma points together, and the noise at their centre.
+    fn linearise(&self, _step: usize, belief: &Gaussian, rule: &SigmaRule) -> Result<Conditional> {
+        check_matrix("the belief's factor", &belief.factor, self.start.dim(), self.start.dim())?;
+        let (images, noise) = self.predict(rule.points(belief));
+        rule.regress(belief, images, &noise)
+    }
+}
+
+/// A pivoted Cholesky factorisation of the unit RBF matrix: each pivot is the point least explained so far.
+struct Pivots {
+    chosen: Vec<usize>,
+    /// The factor, with a row for each point and a column for each pivot.
+    basis: DMatrix<f64>,
+    /// The variance of each point that the pivots leave.
+    left: Vec<f64>,
+    /// The greatest squared distance from a point to the pivots.
+    reach: f64,
+}
+
+impl Pivots {
+    fn choose(points: &DMatrix<f64>, most: usize) -> Self {
+        let n = points.nrows();
+        let (mut chosen, mut basis) = (Vec::new(), Vec::new());
+        let (mut left, mut nearest) = (vec![1.0f64; n], vec![f64::INFINITY; n]);
+        while chosen.len() < most.min(n) {
+            let pivot = (0..n).fold(0, |best, i| if left[i] > left[best] { i } else { best });
+            if left[pivot] < 1e-6 {
+                break;
+            }
+            let mut column = vec![0.0; n];
+            for axis in points.as_slice().chunks_exact(n) {
+                column
+                    .iter_mut()
+                    .zip(axis)
+                    .for_each(|(sum, point)| *sum -= 0.5 * (point - axis[pivot]).powi(2));
+            }
+            // Half of the points stay out of it, so that the reach also holds for unseen ones.
+            if chosen.len() <= n / 2 {
+                nearest
+                    .iter_mut()
+                    .zip(&column)
+                    .for_each(|(nearest, value)| *nearest = nearest.min(-2.0 * value));
+            }
+            exp_in_place(&mut column);
+            let earlier = faer::MatRef::from_column_major_slice(&basis, n, chosen.len());
+            let known = crate::linalg::product(earlier, earlier.subrows(pivot, 1).transpose());
+            let scale = left[pivot].powf(-0.5);
+            for ((value, known), left) in column.iter_mut().zip(known.as_slice()).zip(&mut left) {
+                *value = (*value - known) * scale;
+                *left -= *value * *value;
+            }
+            basis.extend(column);
+            chosen.push(pivot);
+        }
+        let reach = nearest.into_iter().fold(LEAST_REACH, f64::max);
+        Self { basis: DMatrix::from_vec(n, chosen.len(), basis), chosen, left, reach }
+    }
+}
