@@ -1,8 +1,10 @@
 //! Nonlinear latent dynamical models of video and multichannel series.
 
+#[allow(dead_code, unused_imports)]
 mod archive;
 #[cfg(feature = "cli")]
 pub mod cli;
+mod disk;
 mod error;
 pub mod gaussian;
 pub mod inference;

@@ -1,3 +1,5 @@
 //! The `framefold` command.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    framefold::cli::run(std::env::args_os()).into()
+}

@@ -1,1 +1,37 @@
-//! Reading and writing videos, arrays and tables.
+//! Reading and writing sequences: video, images, arrays and tables.
+//!
+//! A file's extension picks its format. Outputs appear whole or not at all. `docs/formats.md` lists
+//! the formats and their limits.
+//!
+//! ```
+//! use framefold::{Sequence, io};
+//! # let folder = tempfile::tempdir().unwrap();
+//! # let path = folder.path().join("series.csv");
+//! io::write(&path, &Sequence::new(vec![1.5, 2.0, f64::NAN, 4.0], &[2])?)?;
+//! let series = io::read(&path)?;
+//! assert_eq!((series.len(), series.frame::<f64>(0)), (2, vec![1.5, 2.0]));
+//! # Ok::<(), framefold::Error>(())
+//! ```
+
+mod clip;
+mod folder;
+mod format;
+mod images;
+mod labelled;
+mod npy;
+mod options;
+mod raster;
+mod reader;
+mod table;
+mod uea;
+mod video;
+mod writer;
+
+pub use crate::disk::{check_destination, write_atomically};
+pub use labelled::read_labelled;
+pub use options::{Position, ReadOptions};
+pub use reader::{Reader, read, read_all, read_each};
+pub use table::write_records;
+#[cfg(feature = "cli")]
+pub(crate) use uea::is_uea;
+pub use writer::{Writer, check_output, write, write_all};

@@ -1,6 +1,11 @@
 //! A video or a multichannel series: frames of one shape, time first.
 
+mod grid;
+mod limit;
+pub(crate) mod pixels;
+mod preparation;
 mod source;
+pub(crate) mod table;
 mod values;
 
 use std::ops::Range;
@@ -8,7 +13,11 @@ use std::ops::Range;
 use nalgebra::DMatrix;
 use rayon::prelude::*;
 
-pub use source::Source;
+pub(crate) use limit::check_memory;
+pub(crate) use preparation::find_columns;
+pub use preparation::{Crop, Preparation, Size};
+pub use source::{Sound, Source};
+pub use table::Table;
 pub use values::{Depth, Scalar, Values};
 pub(crate) use values::{with_depth, with_values};
 
@@ -101,6 +110,40 @@ impl Sequence {
         Self { shape: self.shape.clone(), values, source: self.source.slice(range, self.width()) }
     }
 
+    /// The frames of `parts`, one after another, in a type that holds them all. The parts need not
+    /// be neighbours, so the result has no time stamps, other columns or sound.
+    pub fn concat(parts: &[Self]) -> Result<Self> {
+        let Some(first) = parts.first() else { return Err(Error::Data("there are no frames to join".into())) };
+        parts.iter().try_for_each(|part| first.check_same_shape(part))?;
+        let depth = parts.iter().map(|part| part.values.depth()).max_by_key(|depth| depth.bytes());
+        let values = with_depth!(depth.unwrap_or(Depth::F64), T => {
+            let mut all: Vec<T> = Vec::with_capacity(parts.iter().map(|part| part.values.len()).sum());
+            for part in parts {
+                match part.values.as_slice() {
+                    Some(values) => all.extend_from_slice(values),
+                    None => all.extend(part.values.to_vec::<T>()),
+                }
+            }
+            all.into()
+        });
+        let source = Source { name: first.source.name.clone(), ..first.source.for_new_frames() };
+        Ok(Self { shape: first.shape.clone(), values, source })
+    }
+
+    /// Fails, naming both, if the frames of `other` have another shape.
+    pub(crate) fn check_same_shape(&self, other: &Self) -> Result<()> {
+        if self.shape == other.shape || (self.width() == 1 && other.width() == 1) {
+            return Ok(());
+        }
+        let (ours, theirs) = (describe_shape(&self.shape), describe_shape(&other.shape));
+        Err(Error::Data(format!("{} has {theirs} but {} has {ours}", other.name(), self.name())))
+    }
+
+    /// The integer type that the values have, or were computed from.
+    pub fn pixel_depth(&self) -> Option<Depth> {
+        [Some(self.values.depth()), self.source.depth].into_iter().flatten().find(|depth| depth.peak().is_some())
+    }
+
     /// The name by which messages refer to this sequence.
     pub fn name(&self) -> &str {
         self.source.name.as_deref().unwrap_or("the input")
@@ -108,6 +151,11 @@ impl Sequence {
 
     /// Fails, naming the place, if a value is infinite.
     pub fn check_finite(&self) -> Result<()> {
+        self.check_finite_from(0)
+    }
+
+    /// The same, for frames that are numbered from `first`.
+    pub(crate) fn check_finite_from(&self, first: usize) -> Result<()> {
         if self.values.depth().peak().is_some() {
             return Ok(());
         }
@@ -118,6 +166,7 @@ impl Sequence {
             frame.map(|frame| (frame, values[frame * self.width()..].iter().position(infinite).unwrap_or(0)))
         });
         let Some((frame, index)) = found else { return Ok(()) };
+        let frame = first + frame;
         let place = match self.image_shape() {
             Some([_, width, channels]) => format!("row {}, column {}", index / channels / width, index / channels % width),
             None => format!("channel {index}"),

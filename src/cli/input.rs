@@ -1,0 +1,118 @@
+//! The options that say how inputs are read, shared by the verbs.
+
+use crate::error::{Error, Result};
+use crate::io::{Position, ReadOptions};
+use crate::sequence::{Crop, Preparation, Size};
+
+#[derive(clap::Args, Clone, Debug, Default)]
+#[command(next_help_heading = "Reading inputs")]
+pub(super) struct InputArgs {
+    /// Resize frames to WIDTHxHEIGHT, or to WIDTH in proportion
+    #[arg(long)]
+    size: Option<Size>,
+    /// Keep this rectangle of each frame, before resizing
+    #[arg(long, value_name = "WxH+LEFT+TOP")]
+    crop: Option<Crop>,
+    /// Turn colour into grey
+    #[arg(long, alias = "grey")]
+    gray: bool,
+    /// Start at this frame, counted from 0, or at a time such as 4.8s or 1:30
+    #[arg(long, value_name = "FRAME")]
+    start: Option<Position>,
+    /// Stop before this frame or time
+    #[arg(long, value_name = "FRAME")]
+    end: Option<Position>,
+    /// Frames a second, in place of what the input says
+    #[arg(long, value_name = "RATE")]
+    fps: Option<f64>,
+    /// Model only these columns: names, numbers from 0, or ranges such as 2-5
+    #[arg(long, value_delimiter = ',', value_name = "LIST")]
+    columns: Vec<String>,
+    /// Do not model these columns, nor take them as time
+    #[arg(long, value_delimiter = ',', value_name = "LIST")]
+    exclude: Vec<String>,
+    /// Numbers or words that stand for a missing value
+    #[arg(long, value_delimiter = ',', value_name = "LIST", allow_hyphen_values = true)]
+    missing: Vec<String>,
+    /// The first axis of an array lists sequences
+    #[arg(long)]
+    sequences: bool,
+    /// The column of a table that names the sequence of each row
+    #[arg(long, value_name = "COLUMN")]
+    sequence_column: Option<String>,
+    /// What separates a table's cells: a character, "tab" or "space" [default: found from the text]
+    #[arg(long, value_name = "MARK", value_parser = separator)]
+    separator: Option<u8>,
+    /// A table's decimal mark [default: found from the text]
+    #[arg(long, value_name = "MARK", value_parser = [".", ","])]
+    decimal: Option<String>,
+}
+
+fn separator(text: &str) -> Result<u8> {
+    match text.as_bytes() {
+        b"tab" | b"\\t" => Ok(b'\t'),
+        b"space" => Ok(b' '),
+        &[byte] if !b"\"\r\n".contains(&byte) => Ok(byte),
+        _ => Err(Error::Usage("write one character, \"tab\" or \"space\"".into())),
+    }
+}
+
+impl InputArgs {
+    /// For inputs that no model has a say in.
+    pub fn options(&self) -> ReadOptions {
+        let Self { size, crop, gray, columns, exclude, missing, .. } = self.clone();
+        ReadOptions {
+            preparation: Preparation { size, crop, gray, columns, exclude, missing },
+            start: self.start,
+            end: self.end,
+            frame_rate: self.fps,
+            sequences: self.sequences,
+            sequence_column: self.sequence_column.clone(),
+            separator: self.separator,
+            decimal_comma: self.decimal.as_ref().map(|mark| mark == ","),
+            ..ReadOptions::default()
+        }
+    }
+
+    /// For inputs to a model that remembers `preparation` and has frames of `shape`, with the names
+    /// `channels`. An option may add to the preparation, but not contradict it.
+    #[allow(dead_code)]
+    pub fn options_for(
+        &self,
+        preparation: &Preparation,
+        shape: &[usize],
+        channels: Option<&[String]>,
+    ) -> Result<ReadOptions> {
+        fn agree<T: PartialEq>(given: Option<T>, remembered: Option<T>) -> Option<Option<T>> {
+            (given.is_none() || remembered.is_none() || given == remembered).then(|| given.or(remembered))
+        }
+        let options = self.options();
+        let (given, remembered) = (options.preparation.clone(), preparation.clone());
+        let list = |items: Vec<String>| (!items.is_empty()).then_some(items);
+        let both = |given: Vec<String>, remembered: &[String]| {
+            remembered
+                .iter()
+                .cloned()
+                .chain(given.into_iter().filter(|item| !remembered.contains(item)))
+                .collect()
+        };
+        let merge = || {
+            Some(Preparation {
+                size: agree(given.size, remembered.size)?,
+                crop: agree(given.crop, remembered.crop)?,
+                gray: given.gray || remembered.gray,
+                columns: agree(list(given.columns), list(remembered.columns))?.unwrap_or_default(),
+                exclude: both(given.exclude, &remembered.exclude),
+                missing: both(given.missing, &remembered.missing),
+            })
+        };
+        let merged = merge().ok_or_else(|| {
+            Error::Usage(format!(
+                "the model prepares its input with {preparation}, which contradicts {}; leave that out",
+                options.preparation
+            ))
+        })?;
+        let model_channels = channels.unwrap_or_default().to_vec();
+        Ok(ReadOptions { preparation: merged, model_shape: Some(shape.to_vec()), model_channels, ..options })
+    }
+}

@@ -1,0 +1,245 @@
+//! Opens any input, whole or as a stream.
+
+use std::io::{BufRead, BufReader};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use super::clip::{Clip, gather};
+use super::format::{Format, extension};
+use super::options::no_frames;
+use super::table::RowStream;
+use super::{ReadOptions, folder, images, npy, table, uea, video};
+use crate::disk;
+use crate::error::{Error, Result};
+use crate::progress::Progress;
+use crate::sequence::{Sequence, Source, count};
+
+const STANDARD_INPUT: &str = "standard input";
+
+/// Reads the one sequence in a file, a folder of images or a pattern such as `frames/*.png`.
+pub fn read(path: impl AsRef<Path>) -> Result<Sequence> {
+    let path = path.as_ref();
+    only(read_all(path, &ReadOptions::default(), &Progress::default())?, path)
+}
+
+/// Reads every sequence in an input. There is at least one, and none is empty.
+///
+/// `file.npz:key` names an array of an archive, and `-` is standard input. What was taken as time
+/// and what was left out is passed to `progress` as notes.
+pub fn read_all(path: impl AsRef<Path>, options: &ReadOptions, progress: &Progress) -> Result<Vec<Sequence>> {
+    match open(path.as_ref(), options, progress, false)? {
+        Input::Whole(sequences, _) => Ok(sequences),
+        Input::Frames(mut frames) => {
+            let expected = frames.length().unwrap_or(0);
+            Ok(frames.take_frames(usize::MAX, expected, options.model_shape.is_none())?.into_iter().collect())
+        }
+        Input::Rows(_) => unreachable!("rows are streamed only on request"),
+    }
+}
+
+/// Reads several inputs in turn. If some are in colour, the grey ones become colour too.
+pub fn read_each(paths: &[impl AsRef<Path>], options: &ReadOptions, progress: &Progress) -> Result<Vec<Sequence>> {
+    let mut all = Vec::new();
+    for path in paths {
+        all.extend(read_all(path, options, progress)?);
+    }
+    match_colours(&mut all);
+    Ok(all)
+}
+
+pub(super) fn match_colours(sequences: &mut [Sequence]) {
+    if let Some(colour) = sequences.iter().find(|sequence| matches!(sequence.shape(), [_, _, 3])) {
+        let shape = colour.shape().to_vec();
+        sequences.iter_mut().for_each(|sequence| *sequence = sequence.conform(&shape));
+    }
+}
+
+fn only(mut sequences: Vec<Sequence>, path: &Path) -> Result<Sequence> {
+    match sequences.len() {
+        1 => Ok(sequences.remove(0)),
+        many => Err(Error::Usage(format!("{} holds {many} sequences, where one is needed", path.display()))),
+    }
+}
+
+/// Reads one sequence a few frames at a time. Video, images and standard input take bounded memory.
+///
+/// Standard input holds rows of a table, or PPM or PGM images one after another. [`Source::steps`]
+/// count on from one batch to the next, so a gap in time between two batches shows.
+pub struct Reader(Input);
+
+enum Input {
+    /// With the number of frames that a `Reader` has given out.
+    Whole(Vec<Sequence>, usize),
+    Frames(Box<Frames>),
+    Rows(Box<RowStream>),
+}
+
+impl Reader {
+    /// Opens an input, named as for [`read_all`].
+    pub fn open(path: impl AsRef<Path>, options: &ReadOptions, progress: &Progress) -> Result<Self> {
+        Ok(Self(match open(path.as_ref(), options, progress, true)? {
+            Input::Whole(sequences, _) => Input::Whole(vec![only(sequences, path.as_ref())?], 0),
+            input => input,
+        }))
+    }
+
+    /// About how many frames are still to come, if that is known.
+    pub fn remaining(&self) -> Option<usize> {
+        match &self.0 {
+            Input::Whole(whole, given) => Some(whole[0].len() - given),
+            Input::Frames(frames) => frames.length(),
+            Input::Rows(_) => None,
+        }
+    }
+
+    /// From one to `most` frames, or `None` at the end. On standard input it returns what has
+    /// arrived, and does not wait for more. An input with no frames at all is an error.
+    pub fn next_frames(&mut self, most: usize) -> Result<Option<Sequence>> {
+        let most = most.max(1);
+        match &mut self.0 {
+            Input::Whole(whole, given) => {
+                let range = *given..whole[0].len().min(given.saturating_add(most));
+                *given = range.end;
+                Ok((!range.is_empty()).then(|| whole[0].slice(range)))
+            }
+            Input::Frames(frames) => {
+                let most = if frames.live { 1 } else { most };
+                let expected = frames.length().unwrap_or(0).min(most);
+                frames.take_frames(most, expected, false)
+            }
+            Input::Rows(rows) => rows.next_rows(most),
+        }
+    }
+}
+
+/// The chosen frames of a clip, prepared.
+struct Frames {
+    clip: Clip,
+    range: Range<usize>,
+    /// The number in the file of the next frame.
+    position: usize,
+    options: ReadOptions,
+    progress: Progress,
+    /// Whether frames come as they happen.
+    live: bool,
+}
+
+impl Frames {
+    fn input(mut clip: Clip, options: &ReadOptions, progress: &Progress, live: bool) -> Result<Input> {
+        clip.source.frame_rate = options.frame_rate.or(clip.source.frame_rate);
+        let range = options.range(clip.source.name.as_deref().unwrap_or_default(), clip.source.frame_rate)?;
+        let (options, progress) = (options.clone(), progress.clone());
+        Ok(Input::Frames(Box::new(Self { position: clip.skipped, clip, range, options, progress, live })))
+    }
+
+    fn length(&self) -> Option<usize> {
+        Some(self.clip.length?.min(self.range.end).saturating_sub(self.position.max(self.range.start)))
+    }
+
+    fn next_frame(&mut self) -> Result<Option<Sequence>> {
+        while self.position < self.range.end {
+            let Some(frame) = self.clip.frames.next().transpose()? else {
+                if self.position > self.range.start {
+                    break;
+                }
+                let length = (self.clip.skipped == 0).then_some(self.position);
+                return Err(no_frames(self.clip.source.name.as_deref().unwrap_or_default(), length, self.range.start));
+            };
+            self.position += 1;
+            self.progress.check()?;
+            if self.position > self.range.start {
+                return self.options.prepare(&frame, self.position - 1).map(Some);
+            }
+        }
+        Ok(None)
+    }
+
+    fn take_frames(&mut self, most: usize, expected: usize, drop_idle_colour: bool) -> Result<Option<Sequence>> {
+        let Some(first) = self.next_frame()? else { return Ok(None) };
+        let mut source = Source {
+            depth: first.source.depth,
+            preparation: first.source.preparation.clone(),
+            ..self.clip.source.clone()
+        };
+        if let (Some(sound), Some(rate)) = (&mut source.sound, source.frame_rate) {
+            sound.start += (self.position - 1) as f64 / rate;
+        }
+        if most == 1 {
+            return Ok(Some(first.with_source(source)));
+        }
+        // A caller that reads in batches shows its own progress.
+        let progress = if most == usize::MAX { self.progress.clone() } else { Progress::default() };
+        let mut done = 1;
+        let rest = (1..most).map_while(|_| {
+            done += 1;
+            let total = if done < expected { expected } else { 0 };
+            progress.advance("reading", done, total).and_then(|()| self.next_frame()).transpose()
+        });
+        let frames = gather(first, rest, expected, drop_idle_colour)?;
+        progress.advance("reading", frames.len(), frames.len())?;
+        Ok(Some(frames.with_source(source)))
+    }
+}
+
+fn open(path: &Path, options: &ReadOptions, progress: &Progress, stream: bool) -> Result<Input> {
+    let name = path.display().to_string();
+    let whole = |sequences: Vec<Sequence>| {
+        Ok(Input::Whole(sequences.into_iter().map(|whole| options.select(whole)).collect::<Result<_>>()?, 0))
+    };
+    let frames = |clip| Frames::input(clip, options, progress, false);
+    let format = Format::of(path);
+    if format == Format::Stream {
+        let mut input = BufReader::with_capacity(1 << 16, std::io::stdin());
+        let start = input.fill_buf().map_err(Error::io(Path::new(STANDARD_INPUT)))?;
+        return if matches!(start, [b'P', b'5'..=b'7', b'\n' | b' ', ..]) {
+            Frames::input(images::pnm::read(input, STANDARD_INPUT), options, progress, true)
+        } else if stream {
+            Ok(Input::Rows(Box::new(RowStream::new(Box::new(input), STANDARD_INPUT, options, progress)?)))
+        } else {
+            whole(table::read(&table::read_to_end(input, STANDARD_INPUT)?, STANDARD_INPUT, options, progress)?)
+        };
+    }
+    if let Err(absent) = std::fs::metadata(path) {
+        if let Some((file, key)) = archive_and_key(&name) {
+            return whole(npy::read_archive(&file, Some(key), options)?);
+        }
+        let files = folder::matching(path);
+        return if files.is_empty() { Err(Error::io(path)(absent)) } else { frames(images::read_files(files, name)?) };
+    }
+    match format {
+        Format::Npy => whole(npy::read(disk::contents(path)?, &name, options)?),
+        Format::Npz => whole(npy::read_archive(path, None, options)?),
+        Format::Table(_) => whole(table::read(&disk::contents(path)?, &name, options, progress)?),
+        Format::Folder => frames(images::read_files(images_in(path, progress)?, name)?),
+        Format::Png | Format::Picture => frames(images::read_files(vec![path.to_owned()], name)?),
+        Format::Gif => frames(images::gif::read(path)?),
+        Format::Tiff => frames(images::tiff::read(path)?),
+        _ if uea::is_uea(path) => whole(uea::read(path)?.into_iter().map(|(_, sequence)| sequence).collect()),
+        _ => match extension(path).as_str() {
+            "xls" | "xlsx" | "ods" | "parquet" | "json" | "mat" | "h5" | "hdf5" | "pkl" => {
+                Err(Error::Data(format!("{name}: this format is not read; save the data as .csv or .npy")))
+            }
+            "ffm" => Err(Error::Usage(format!("{name} is a model, where a sequence is needed"))),
+            _ => frames(video::read(path, options, progress)?),
+        },
+    }
+}
+
+/// Splits `file.npz:key`.
+fn archive_and_key(name: &str) -> Option<(PathBuf, &str)> {
+    let end = name.to_ascii_lowercase().rfind(".npz:")? + ".npz".len();
+    Some((name[..end].into(), &name[end + 1..]))
+}
+
+fn images_in(path: &Path, progress: &Progress) -> Result<Vec<PathBuf>> {
+    let name = path.display();
+    let (files, others): (Vec<_>, Vec<_>) = folder::list(path)?.into_iter().partition(|file| Format::of(file).is_image());
+    if files.is_empty() {
+        return Err(Error::Data(format!("{name} holds no PNG, JPEG, BMP or TIFF images; name the files to read")));
+    }
+    if let Some(other) = others.first() {
+        let (others, other) = (count(others.len(), "other file"), folder::file_name(other));
+        progress.note(&format!("{name}: read the images and left out {others}, such as {other}"));
+    }
+    Ok(files)
+}
