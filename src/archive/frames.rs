@@ -114,8 +114,10 @@ impl FrameStore {
     pub(super) fn pack(&self, index: usize, tensors: &mut Vec<Tensor>) -> Result<StoreHeader> {
         let (header, storage) = &*self.0;
         let compress = |compressor: &mut std::io::Result<zstd::bulk::Compressor>, block| {
-            let failed = |error: &std::io::Error| Error::Data(format!("frames could not be compressed: {error}"));
-            let frames = header.block_frames(block).map(|frame| self.frame(frame)).collect::<Result<Vec<_>>>()?;
+            let failed =
+                |error: &std::io::Error| Error::Data(format!("frames could not be compressed: {error}"));
+            let frames =
+                header.block_frames(block).map(|frame| self.frame(frame)).collect::<Result<Vec<_>>>()?;
             let compressor = compressor.as_mut().map_err(|error| failed(error))?;
             let packed = match &frames[..] {
                 [only] => compressor.compress(only.bytes()),
@@ -131,13 +133,22 @@ impl FrameStore {
                 .collect::<Result<_>>()?,
         };
         let sizes: Vec<u8> = packed.iter().flat_map(|block| (block.len() as u64).to_le_bytes()).collect();
-        tensors.push(Tensor { name: format!("stores.{index}.sizes"), dtype: Dtype::U64, pieces: vec![sizes.into()] });
+        tensors.push(Tensor {
+            name: format!("stores.{index}.sizes"),
+            dtype: Dtype::U64,
+            pieces: vec![sizes.into()],
+        });
         tensors.push(Tensor { name: format!("stores.{index}.blocks"), dtype: Dtype::U8, pieces: packed });
         Ok(header.clone())
     }
 
     /// The inverse of `pack`. It checks every size, and decompresses nothing.
-    pub(super) fn unpack(header: StoreHeader, index: usize, tensors: &mut Tensors, file: &str) -> Parsed<Self> {
+    pub(super) fn unpack(
+        header: StoreHeader,
+        index: usize,
+        tensors: &mut Tensors,
+        file: &str,
+    ) -> Parsed<Self> {
         let sizes = tensors.take(&format!("stores.{index}.sizes"))?.1;
         let mut rest = tensors.take(&format!("stores.{index}.blocks"))?.1;
         let sizes = sizes.as_chunks::<8>().0;
@@ -172,7 +183,8 @@ impl Blocks {
         let size = header.block_frames(block).len() * frame_bytes;
         let packed = &self.packed[block];
         let stated = zstd::zstd_safe::get_frame_content_size(packed).ok().flatten();
-        let bytes = (stated == Some(size as u64)).then(|| zstd::bulk::decompress(packed, size).ok()).flatten();
+        let bytes =
+            (stated == Some(size as u64)).then(|| zstd::bulk::decompress(packed, size).ok()).flatten();
         let bytes = bytes.filter(|bytes| bytes.len() == size);
         let bytes = bytes.ok_or_else(|| damaged(&self.file, "a block of frames cannot be decompressed"))?;
         let values = held.insert(Values::from_bytes(header.depth, bytes.into())).clone();

@@ -106,7 +106,8 @@ fn encode(kind: &str, value: &impl Serialize, stores: &[&FrameStore]) -> Result<
     let mut tensors = Vec::new();
     let content = tree::flatten(value, &mut tensors).map_err(unsaved)?;
     let stores = stores.iter().enumerate().map(|(index, store)| store.pack(index, &mut tensors));
-    let header = Header { version: VERSION, kind: kind.into(), content, stores: stores.collect::<Result<_>>()? };
+    let header =
+        Header { version: VERSION, kind: kind.into(), content, stores: stores.collect::<Result<_>>()? };
     // Wider types go first, so that every tensor is aligned.
     tensors.sort_by_key(|tensor| std::cmp::Reverse(tensor.dtype.bitsize()));
     tensors.push(Tensor { name: CHECKSUM.into(), dtype: Dtype::U8, pieces: vec![vec![0; 4].into()] });
@@ -120,8 +121,8 @@ fn encode(kind: &str, value: &impl Serialize, stores: &[&FrameStore]) -> Result<
     };
     let index = tensors.iter().map(describe).collect();
     let header = serde_json::to_string(&header).map_err(|error| unsaved(error.to_string()))?;
-    let metadata =
-        Metadata::new(Some([(KEY.into(), header)].into()), index).map_err(|error| unsaved(error.to_string()))?;
+    let metadata = Metadata::new(Some([(KEY.into(), header)].into()), index)
+        .map_err(|error| unsaved(error.to_string()))?;
     let mut json = serde_json::to_vec(&metadata).map_err(|error| unsaved(error.to_string()))?;
     json.resize(json.len().next_multiple_of(8), b' ');
 
@@ -158,7 +159,9 @@ fn damaged(name: &str, why: impl std::fmt::Display) -> Error {
 /// Reads the header, and checks that the tensors fill the rest of the file exactly.
 fn open(bytes: &Bytes, name: &str) -> Result<(Header, Tensors)> {
     if !bytes.get(8..).is_some_and(|header| header.starts_with(SIGNATURE)) {
-        return Err(Error::Data(format!("{name} is not a framefold model file; make one with `framefold fit`")));
+        return Err(Error::Data(format!(
+            "{name} is not a framefold model file; make one with `framefold fit`"
+        )));
     }
     let (length, metadata) = SafeTensors::read_metadata(bytes).map_err(|error| damaged(name, error))?;
     let json = metadata.metadata().as_ref().and_then(|keys| keys.get(KEY)).map_or("", String::as_str);

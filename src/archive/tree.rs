@@ -56,14 +56,19 @@ fn to_json(value: Value, path: &str, tensors: &mut Vec<Tensor>) -> Parsed<Json> 
 
 /// The items in the narrowest type that loses nothing, if they are many numbers of one kind.
 fn as_tensor(items: &[Value]) -> Option<(Dtype, Vec<u8>)> {
-    fn pack<T: Pod>(items: &[Value], dtype: Dtype, exact: impl Fn(&Value) -> Option<T>) -> Option<(Dtype, Vec<u8>)> {
+    fn pack<T: Pod>(
+        items: &[Value],
+        dtype: Dtype,
+        exact: impl Fn(&Value) -> Option<T>,
+    ) -> Option<(Dtype, Vec<u8>)> {
         let numbers: Vec<T> = items.iter().map(exact).collect::<Option<_>>()?;
         Some((dtype, bytemuck::cast_slice(&numbers).to_vec()))
     }
     fn whole<T: TryFrom<ciborium::value::Integer>>(item: &Value) -> Option<T> {
         item.as_integer()?.try_into().ok()
     }
-    let single = |item: &Value| item.as_float().filter(|&x| x.is_nan() || f64::from(x as f32) == x).map(|x| x as f32);
+    let single =
+        |item: &Value| item.as_float().filter(|&x| x.is_nan() || f64::from(x as f32) == x).map(|x| x as f32);
     if items.len() < SHORTEST_TENSOR {
         return None;
     }
@@ -96,7 +101,10 @@ fn from_json(json: Json, tensors: &mut Tensors) -> Parsed<Value> {
 
 fn from_tensor(name: &str, tensors: &mut Tensors) -> Parsed<Value> {
     fn unpack<T: Pod + Into<Value>>(bytes: &[u8]) -> Vec<Value> {
-        bytes.chunks_exact(size_of::<T>()).map(|item| bytemuck::pod_read_unaligned::<T>(item).into()).collect()
+        bytes
+            .chunks_exact(size_of::<T>())
+            .map(|item| bytemuck::pod_read_unaligned::<T>(item).into())
+            .collect()
     }
     let (dtype, bytes) = tensors.take(name)?;
     Ok(Value::Array(match dtype {

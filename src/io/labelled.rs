@@ -21,7 +21,10 @@ pub fn read_labelled(
 ) -> Result<Vec<(Option<String>, Sequence)>> {
     let path = path.as_ref();
     if uea::is_uea(path) {
-        return uea::read(path)?.into_iter().map(|(label, whole)| Ok((label, options.select(whole)?))).collect();
+        return uea::read(path)?
+            .into_iter()
+            .map(|(label, whole)| Ok((label, options.select(whole)?)))
+            .collect();
     }
     let entries = if path.is_dir() { folder::list(path)? } else { Vec::new() };
     let (classes, loose): (Vec<_>, Vec<_>) = entries.into_iter().partition(|entry| entry.is_dir());
@@ -33,12 +36,16 @@ pub fn read_labelled(
     let (mut labels, mut sequences) = (Vec::new(), Vec::new());
     for class in &classes {
         let is_frame = |file: &Path| matches!(Format::of(file), Format::Png | Format::Picture);
-        let (frames, mut inputs): (Vec<_>, Vec<_>) = folder::list(class)?.into_iter().partition(|file| is_frame(file));
+        let (frames, mut inputs): (Vec<_>, Vec<_>) =
+            folder::list(class)?.into_iter().partition(|file| is_frame(file));
         for prose in inputs.extract_if(.., |file| is_prose(file)) {
             left_out(&prose, "is not data");
         }
         if inputs.is_empty() && frames.is_empty() {
-            return Err(Error::Data(format!("{} is empty; give the label an example, or remove it", class.display())));
+            return Err(Error::Data(format!(
+                "{} is empty; give the label an example, or remove it",
+                class.display()
+            )));
         } else if inputs.is_empty() {
             inputs.push(class.clone());
         } else {
@@ -55,5 +62,7 @@ pub fn read_labelled(
 
 fn is_prose(file: &Path) -> bool {
     let name = folder::file_name(file).to_lowercase();
-    name.starts_with("readme") || name.starts_with("license") || ["md", "pdf", "json"].contains(&&*extension(file))
+    name.starts_with("readme")
+        || name.starts_with("license")
+        || ["md", "pdf", "json"].contains(&&*extension(file))
 }

@@ -10,7 +10,9 @@ use rayon::prelude::*;
 
 use super::ReadOptions;
 use crate::error::{Error, Result};
-use crate::sequence::{Depth, Scalar, Sequence, Source, Values, check_memory, find_columns, with_depth, with_values};
+use crate::sequence::{
+    Depth, Scalar, Sequence, Source, Values, check_memory, find_columns, with_depth, with_values,
+};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 /// Real headers of plain arrays take under 200 bytes.
@@ -23,10 +25,14 @@ pub(super) fn read(bytes: Bytes, name: &str, options: &ReadOptions) -> Result<Ve
         Ok(Sequence::new(values, shape)?.with_source(Source { name: Some(name), ..Source::default() }))
     };
     let sequences: Vec<Sequence> = match shape[..] {
-        [_, ref frame @ ..] if !options.sequences && frame.len() <= 3 => vec![named(values, frame, name.into())?],
+        [_, ref frame @ ..] if !options.sequences && frame.len() <= 3 => {
+            vec![named(values, frame, name.into())?]
+        }
         [sequences, _, ref frame @ ..] if options.sequences && frame.len() <= 3 => {
             let size = values.len() / sequences;
-            let one = |index| named(values.slice(index * size..(index + 1) * size), frame, format!("{name}[{index}]"));
+            let one = |index| {
+                named(values.slice(index * size..(index + 1) * size), frame, format!("{name}[{index}]"))
+            };
             (0..sequences).map(one).collect::<Result<_>>()?
         }
         _ => {
@@ -36,7 +42,10 @@ pub(super) fn read(bytes: Bytes, name: &str, options: &ReadOptions) -> Result<Ve
             )));
         }
     };
-    if options.model_shape.is_none() && !options.preparation.exclude.is_empty() && sequences[0].shape().len() < 2 {
+    if options.model_shape.is_none()
+        && !options.preparation.exclude.is_empty()
+        && sequences[0].shape().len() < 2
+    {
         find_columns(&options.preparation.exclude, &vec![String::new(); sequences[0].width()], name)?;
     }
     Ok(sequences)
@@ -45,7 +54,8 @@ pub(super) fn read(bytes: Bytes, name: &str, options: &ReadOptions) -> Result<Ve
 /// The array `key` of an archive, or its only array.
 pub(super) fn read_archive(path: &Path, key: Option<&str>, options: &ReadOptions) -> Result<Vec<Sequence>> {
     let file = path.display();
-    let damaged = |why: &dyn std::fmt::Display| Error::Data(format!("{file} is damaged or not an .npz file: {why}"));
+    let damaged =
+        |why: &dyn std::fmt::Display| Error::Data(format!("{file} is damaged or not an .npz file: {why}"));
     let opened = BufReader::new(File::open(path).map_err(Error::io(path))?);
     let mut archive = zip::ZipArchive::new(opened).map_err(|error| damaged(&error))?;
     let keys: Vec<_> = archive.file_names().filter_map(|entry| entry.strip_suffix(".npy")).collect();
@@ -56,7 +66,9 @@ pub(super) fn read_archive(path: &Path, key: Option<&str>, options: &ReadOptions
         (_, [first, ..]) => {
             let lacks = key.map_or(String::new(), |key| format!(" but not {key}"));
             let keys = keys[..keys.len().min(30)].join(", ");
-            return Err(Error::Data(format!("{file} holds {keys}{lacks}; name one array, as in {file}:{first}")));
+            return Err(Error::Data(format!(
+                "{file} holds {keys}{lacks}; name one array, as in {file}:{first}"
+            )));
         }
     };
     let name = format!("{file}:{key}");
@@ -143,7 +155,8 @@ fn parse(bytes: Bytes, name: &str) -> Result<(Values, Vec<usize>)> {
     Ok((with_values!(&values, values => to_row_major(values, &shape).into()), shape))
 }
 
-const CURE: &str = "save it in C order as uint8, uint16, float32 or float64, which are read from disk as needed";
+const CURE: &str =
+    "save it in C order as uint8, uint16, float32 or float64, which are read from disk as needed";
 
 struct Convert<'a> {
     data: &'a [u8],
@@ -152,7 +165,10 @@ struct Convert<'a> {
 }
 
 impl Convert<'_> {
-    fn each<const N: usize, T: Scalar>(&self, from_little_endian: impl Fn([u8; N]) -> T + Sync) -> Result<Values> {
+    fn each<const N: usize, T: Scalar>(
+        &self,
+        from_little_endian: impl Fn([u8; N]) -> T + Sync,
+    ) -> Result<Values> {
         let items = self.data.as_chunks::<N>().0;
         check_memory(items.len() as f64 * size_of::<T>() as f64, || self.name.into(), CURE)?;
         let value = |&(mut item): &[u8; N]| {
@@ -170,7 +186,8 @@ fn to_row_major<T: Scalar>(values: &[T], shape: &[usize]) -> Vec<T> {
     let mut offsets = vec![0];
     let mut stride = shape[0];
     for &side in &shape[1..] {
-        offsets = offsets.iter().flat_map(|offset| (0..side).map(move |index| offset + index * stride)).collect();
+        offsets =
+            offsets.iter().flat_map(|offset| (0..side).map(move |index| offset + index * stride)).collect();
         stride *= side;
     }
     const BLOCK: usize = 32;
@@ -204,8 +221,12 @@ impl NpyWriter {
     pub fn push(&mut self, frames: &Sequence) -> std::io::Result<()> {
         match frames.values() {
             values if values.depth() == self.depth => self.file.write_all(values.bytes()),
-            _ if self.depth.peak().is_some() => Err(std::io::Error::other("the frames change their type midway")),
-            values => with_depth!(self.depth, T => self.file.write_all(bytemuck::cast_slice(&values.to_vec::<T>()))),
+            _ if self.depth.peak().is_some() => {
+                Err(std::io::Error::other("the frames change their type midway"))
+            }
+            values => {
+                with_depth!(self.depth, T => self.file.write_all(bytemuck::cast_slice(&values.to_vec::<T>())))
+            }
         }
     }
 
@@ -219,9 +240,12 @@ impl NpyWriter {
         };
         let shape: String = leading.iter().chain(&self.shape).map(|side| format!("{side}, ")).collect();
         let width = Self::HEADER_BYTES - MAGIC.len() - 5;
-        let text = format!("{{'descr': '{kind}', 'fortran_order': False, 'shape': ({}), }}", shape.trim_end());
+        let text =
+            format!("{{'descr': '{kind}', 'fortran_order': False, 'shape': ({}), }}", shape.trim_end());
         self.file.rewind()?;
-        self.file.write_all(&[MAGIC, &[1, 0, width as u8 + 1, 0], format!("{text:width$}\n").as_bytes()].concat())?;
+        self.file.write_all(
+            &[MAGIC, &[1, 0, width as u8 + 1, 0], format!("{text:width$}\n").as_bytes()].concat(),
+        )?;
         self.file.flush()
     }
 }

@@ -45,11 +45,15 @@ impl FromStr for Position {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let add = |total: f64, part: &str| Some(total * 60.0 + part.parse::<f64>().ok().filter(|part| *part >= 0.0)?);
+        let add = |total: f64, part: &str| {
+            Some(total * 60.0 + part.parse::<f64>().ok().filter(|part| *part >= 0.0)?)
+        };
         let clock = text.strip_suffix('s').or(text.contains(':').then_some(text));
         let seconds = clock.and_then(|clock| clock.split(':').try_fold(0.0, add)).map(Self::Seconds);
         text.parse().ok().map(Self::Frame).or(seconds).ok_or_else(|| {
-            Error::Usage(format!("{text:?} is not a position; write a frame number, or a time such as 4.8s or 1:30"))
+            Error::Usage(format!(
+                "{text:?} is not a position; write a frame number, or a time such as 4.8s or 1:30"
+            ))
         })
     }
 }
@@ -82,7 +86,11 @@ impl ReadOptions {
         if range.start >= whole.len() {
             return Err(no_frames(whole.name(), Some(whole.len()), range.start));
         }
-        let part = if range == (0..usize::MAX) { whole } else { whole.slice(range.start..range.end.min(whole.len())) };
+        let part = if range == (0..usize::MAX) {
+            whole
+        } else {
+            whole.slice(range.start..range.end.min(whole.len()))
+        };
         self.prepare(&part, range.start)
     }
 

@@ -38,7 +38,11 @@ pub fn read_all(path: impl AsRef<Path>, options: &ReadOptions, progress: &Progre
 }
 
 /// Reads several inputs in turn. If some are in colour, the grey ones become colour too.
-pub fn read_each(paths: &[impl AsRef<Path>], options: &ReadOptions, progress: &Progress) -> Result<Vec<Sequence>> {
+pub fn read_each(
+    paths: &[impl AsRef<Path>],
+    options: &ReadOptions,
+    progress: &Progress,
+) -> Result<Vec<Sequence>> {
     let mut all = Vec::new();
     for path in paths {
         all.extend(read_all(path, options, progress)?);
@@ -143,7 +147,11 @@ impl Frames {
                     break;
                 }
                 let length = (self.clip.skipped == 0).then_some(self.position);
-                return Err(no_frames(self.clip.source.name.as_deref().unwrap_or_default(), length, self.range.start));
+                return Err(no_frames(
+                    self.clip.source.name.as_deref().unwrap_or_default(),
+                    length,
+                    self.range.start,
+                ));
             };
             self.position += 1;
             self.progress.check()?;
@@ -154,7 +162,12 @@ impl Frames {
         Ok(None)
     }
 
-    fn take_frames(&mut self, most: usize, expected: usize, drop_idle_colour: bool) -> Result<Option<Sequence>> {
+    fn take_frames(
+        &mut self,
+        most: usize,
+        expected: usize,
+        drop_idle_colour: bool,
+    ) -> Result<Option<Sequence>> {
         let Some(first) = self.next_frame()? else { return Ok(None) };
         let mut source = Source {
             depth: first.source.depth,
@@ -196,7 +209,12 @@ fn open(path: &Path, options: &ReadOptions, progress: &Progress, stream: bool) -
         } else if stream {
             Ok(Input::Rows(Box::new(RowStream::new(Box::new(input), STANDARD_INPUT, options, progress)?)))
         } else {
-            whole(table::read(&table::read_to_end(input, STANDARD_INPUT)?, STANDARD_INPUT, options, progress)?)
+            whole(table::read(
+                &table::read_to_end(input, STANDARD_INPUT)?,
+                STANDARD_INPUT,
+                options,
+                progress,
+            )?)
         };
     }
     if let Err(absent) = std::fs::metadata(path) {
@@ -204,7 +222,11 @@ fn open(path: &Path, options: &ReadOptions, progress: &Progress, stream: bool) -
             return whole(npy::read_archive(&file, Some(key), options)?);
         }
         let files = folder::matching(path);
-        return if files.is_empty() { Err(Error::io(path)(absent)) } else { frames(images::read_files(files, name)?) };
+        return if files.is_empty() {
+            Err(Error::io(path)(absent))
+        } else {
+            frames(images::read_files(files, name)?)
+        };
     }
     match format {
         Format::Npy => whole(npy::read(disk::contents(path)?, &name, options)?),
@@ -233,9 +255,12 @@ fn archive_and_key(name: &str) -> Option<(PathBuf, &str)> {
 
 fn images_in(path: &Path, progress: &Progress) -> Result<Vec<PathBuf>> {
     let name = path.display();
-    let (files, others): (Vec<_>, Vec<_>) = folder::list(path)?.into_iter().partition(|file| Format::of(file).is_image());
+    let (files, others): (Vec<_>, Vec<_>) =
+        folder::list(path)?.into_iter().partition(|file| Format::of(file).is_image());
     if files.is_empty() {
-        return Err(Error::Data(format!("{name} holds no PNG, JPEG, BMP or TIFF images; name the files to read")));
+        return Err(Error::Data(format!(
+            "{name} holds no PNG, JPEG, BMP or TIFF images; name the files to read"
+        )));
     }
     if let Some(other) = others.first() {
         let (others, other) = (count(others.len(), "other file"), folder::file_name(other));

@@ -34,7 +34,10 @@ pub(super) fn read(path: &Path) -> Result<Vec<(Option<String>, Sequence)>> {
     let name = path.display();
     let bytes = disk::contents(path)?;
     let text = encoding_rs::UTF_8.decode(&bytes).0;
-    let lines = text.lines().zip(1..).flat_map(|(line, number)| line.split('\r').map(move |part| (part.trim(), number)));
+    let lines = text
+        .lines()
+        .zip(1..)
+        .flat_map(|(line, number)| line.split('\r').map(move |part| (part.trim(), number)));
     let mut lines = lines.filter(|(line, _)| !line.is_empty() && !line.starts_with(['#', '%']));
     let mut declared = Declared::default();
     loop {
@@ -62,14 +65,16 @@ pub(super) fn read(path: &Path) -> Result<Vec<(Option<String>, Sequence)>> {
         }
     }
     let lines: Vec<_> = lines.collect();
-    let Some((first, _)) = lines.first() else { return Err(Error::Data(format!("{name} has no cases after @data"))) };
+    let Some((first, _)) = lines.first() else {
+        return Err(Error::Data(format!("{name} has no cases after @data")));
+    };
     let channels = declared.channels.unwrap_or(first.split(':').count() - usize::from(declared.labelled));
     let size = |line: &str| line.split(':').map(|channel| channel.split(',').count()).max().unwrap_or(0);
     let values: f64 = lines.iter().map(|(line, _)| size(line) as f64 * line.split(':').count() as f64).sum();
     check_memory(values * 8.0, || name.to_string(), "split the file")?;
     let case = |(index, (line, number)): (usize, &(&str, usize))| {
-        let (label, values) =
-            parse_case(line, channels, &declared).map_err(|why| Error::Data(format!("{name}, line {number}: {why}")))?;
+        let (label, values) = parse_case(line, channels, &declared)
+            .map_err(|why| Error::Data(format!("{name}, line {number}: {why}")))?;
         let source = Source { name: Some(format!("{name}[{index}]")), ..Source::default() };
         Ok((label, Sequence::new(values, &[channels])?.with_source(source)))
     };
@@ -78,7 +83,11 @@ pub(super) fn read(path: &Path) -> Result<Vec<(Option<String>, Sequence)>> {
 }
 
 /// The label and the frames. A channel that is shorter than the others ends in missing values.
-fn parse_case(line: &str, channels: usize, declared: &Declared) -> std::result::Result<(Option<String>, Vec<f64>), String> {
+fn parse_case(
+    line: &str,
+    channels: usize,
+    declared: &Declared,
+) -> std::result::Result<(Option<String>, Vec<f64>), String> {
     let mut parts: Vec<&str> = line.split(':').map(str::trim).collect();
     let label = if declared.labelled { parts.pop() } else { None };
     if parts.len() != channels || channels == 0 {
@@ -92,7 +101,11 @@ fn parse_case(line: &str, channels: usize, declared: &Declared) -> std::result::
         }
         Some(label) => {
             let known = declared.labels.iter().find(|known| known.eq_ignore_ascii_case(label));
-            Some(known.ok_or_else(|| format!("the label {label:?} is not among those of @classLabel"))?.clone())
+            Some(
+                known
+                    .ok_or_else(|| format!("the label {label:?} is not among those of @classLabel"))?
+                    .clone(),
+            )
         }
     };
     let length = parts.iter().map(|part| part.split(',').count()).max().unwrap_or(0);

@@ -34,9 +34,12 @@ pub fn write_all(path: impl AsRef<Path>, sequences: &[Sequence]) -> Result<()> {
     let mut writer = Writer::create(path)?;
     if writer.format == Format::Npy && sequences.len() > 1 {
         if let Some(other) = sequences.iter().find(|other| other.len() != sequences[0].len()) {
-            let lengths = [&sequences[0], other].map(|one| format!("{} has {}", one.name(), count(one.len(), "frame")));
+            let lengths =
+                [&sequences[0], other].map(|one| format!("{} has {}", one.name(), count(one.len(), "frame")));
             let (name, lengths) = (&writer.name, lengths.join(" and "));
-            return Err(Error::Data(format!("{name} needs sequences of one length, but {lengths}; write to .csv")));
+            return Err(Error::Data(format!(
+                "{name} needs sequences of one length, but {lengths}; write to .csv"
+            )));
         }
         writer.stacked = Some(sequences.len());
     }
@@ -128,7 +131,18 @@ impl Writer {
             video::check_installed(&name)?;
         }
         let path = path.to_owned();
-        Ok(Self { sink: None, file, staged, path, name, format, frames: 0, stacked: None, sound: true, failed: false })
+        Ok(Self {
+            sink: None,
+            file,
+            staged,
+            path,
+            name,
+            format,
+            frames: 0,
+            stacked: None,
+            sound: true,
+            failed: false,
+        })
     }
 
     /// Whether a video carries over the sound in [`Source::sound`](crate::Source). By default it does.
@@ -188,14 +202,18 @@ impl Writer {
         let rate = first.source.frame_rate.filter(|rate| rate.is_finite() && *rate > 0.0);
         let rate = rate.unwrap_or(DEFAULT_FRAME_RATE);
         let temporary = self.staged.as_ref().map_or(Path::new(""), Staged::path);
-        let table = |out: Box<dyn Write + Send>, separator| Sink::Table(TableWriter::new(out, first, separator));
+        let table =
+            |out: Box<dyn Write + Send>, separator| Sink::Table(TableWriter::new(out, first, separator));
         Ok(match (self.format, self.file.take()) {
             (Format::Npy, Some(file)) => Sink::Npy(NpyWriter::new(file, first).map_err(failed)?),
             (Format::Table(separator), Some(file)) => table(Box::new(file), separator),
             (Format::Video(container), _) => {
                 let raster = raster(container.deepest())?;
                 let sound = first.source.sound.clone().filter(|_| self.sound);
-                Sink::Pixels(raster, Encoder::Video(VideoWriter::new(temporary, name, container, raster, rate, sound)?))
+                Sink::Pixels(
+                    raster,
+                    Encoder::Video(VideoWriter::new(temporary, name, container, raster, rate, sound)?),
+                )
             }
             (Format::Gif, Some(file)) => {
                 let raster = raster(Depth::U8)?;
@@ -215,7 +233,8 @@ impl Writer {
         let Some((sink, shape)) = &mut self.sink else { return Ok(()) };
         let (name, failed) = (&self.name, Error::io(Path::new(&self.name)));
         // Grey frames can join colour ones, but the other way round would lose the colour.
-        let frames = &if frames.width() <= shape.iter().product() { frames.conform(shape) } else { frames.clone() };
+        let frames =
+            &if frames.width() <= shape.iter().product() { frames.conform(shape) } else { frames.clone() };
         if frames.shape() != shape {
             let (earlier, later) = (describe_shape(shape), describe_shape(frames.shape()));
             return Err(Error::Data(format!("{name} has {earlier}, so {later} cannot follow")));

@@ -19,5 +19,7 @@ pub(crate) fn check_memory(bytes: f64, what: impl FnOnce() -> String, cure: &str
         return Ok(());
     }
     let (what, size, limit) = (what(), bytes / 1e9, memory_limit() / 1e9);
-    Err(Error::Limit(format!("{what} would take {size:.1} GB, which is past the limit of {limit:.1} GB; {cure}")))
+    Err(Error::Limit(format!(
+        "{what} would take {size:.1} GB, which is past the limit of {limit:.1} GB; {cure}"
+    )))
 }

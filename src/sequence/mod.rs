@@ -113,7 +113,9 @@ impl Sequence {
     /// The frames of `parts`, one after another, in a type that holds them all. The parts need not
     /// be neighbours, so the result has no time stamps, other columns or sound.
     pub fn concat(parts: &[Self]) -> Result<Self> {
-        let Some(first) = parts.first() else { return Err(Error::Data("there are no frames to join".into())) };
+        let Some(first) = parts.first() else {
+            return Err(Error::Data("there are no frames to join".into()));
+        };
         parts.iter().try_for_each(|part| first.check_same_shape(part))?;
         let depth = parts.iter().map(|part| part.values.depth()).max_by_key(|depth| depth.bytes());
         let values = with_depth!(depth.unwrap_or(Depth::F64), T => {
@@ -141,7 +143,10 @@ impl Sequence {
 
     /// The integer type that the values have, or were computed from.
     pub fn pixel_depth(&self) -> Option<Depth> {
-        [Some(self.values.depth()), self.source.depth].into_iter().flatten().find(|depth| depth.peak().is_some())
+        [Some(self.values.depth()), self.source.depth]
+            .into_iter()
+            .flatten()
+            .find(|depth| depth.peak().is_some())
     }
 
     /// The name by which messages refer to this sequence.
@@ -168,10 +173,15 @@ impl Sequence {
         let Some((frame, index)) = found else { return Ok(()) };
         let frame = first + frame;
         let place = match self.image_shape() {
-            Some([_, width, channels]) => format!("row {}, column {}", index / channels / width, index / channels % width),
+            Some([_, width, channels]) => {
+                format!("row {}, column {}", index / channels / width, index / channels % width)
+            }
             None => format!("channel {index}"),
         };
-        Err(Error::Data(format!("{}: frame {frame}, {place} is infinite; write NaN for a missing value", self.name())))
+        Err(Error::Data(format!(
+            "{}: frame {frame}, {place} is infinite; write NaN for a missing value",
+            self.name()
+        )))
     }
 }
 

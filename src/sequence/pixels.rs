@@ -46,7 +46,9 @@ pub(crate) fn grey(images: &Sequence) -> Result<Sequence> {
         3 | 4 => with_values!(images.values(), values => luma(values, channels).into()),
         _ => {
             let (name, frames) = (images.name(), describe_shape(images.shape()));
-            return Err(Error::Usage(format!("{name} has {frames}, which are not colours; leave out --gray")));
+            return Err(Error::Usage(format!(
+                "{name} has {frames}, which are not colours; leave out --gray"
+            )));
         }
     };
     replaced(images, values, &[height, width])
@@ -112,7 +114,8 @@ pub(super) fn resize(images: &Sequence, new_height: usize, new_width: usize) -> 
     }
     let bytes = (images.len() * channels * images.values().depth().bytes()) as f64;
     check_memory(bytes * (new_height * new_width) as f64, what, "lower --size")?;
-    let values = with_values!(images.values(), values => average(values, old, [new_height, new_width]).into());
+    let values =
+        with_values!(images.values(), values => average(values, old, [new_height, new_width]).into());
     replaced(images, values, &resized_shape(images, new_height, new_width))
 }
 

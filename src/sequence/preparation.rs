@@ -69,7 +69,9 @@ impl FromStr for Size {
         match whole_numbers(text, &['x', 'X', '×', ':'])[..] {
             [width @ (1..)] => Ok(Self { width, height: None }),
             [width @ (1..), height @ (1..)] => Ok(Self { width, height: Some(height) }),
-            _ => Err(Error::Usage(format!("{text:?} is not a size; write 160x120, or 160 for the width alone"))),
+            _ => Err(Error::Usage(format!(
+                "{text:?} is not a size; write 160x120, or 160 for the width alone"
+            ))),
         }
     }
 }
@@ -104,7 +106,8 @@ impl fmt::Display for Crop {
 /// The command-line options that ask for this preparation; nothing for the default.
 impl fmt::Display for Preparation {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let list = |option, items: &[String]| (!items.is_empty()).then(|| format!("{option} {}", items.join(",")));
+        let list =
+            |option, items: &[String]| (!items.is_empty()).then(|| format!("{option} {}", items.join(",")));
         let options = [
             self.crop.map(|crop| format!("--crop {crop}")),
             self.gray.then(|| "--gray".to_owned()),
@@ -140,7 +143,9 @@ impl Preparation {
     /// Fails if the options for images are set, since `name` is a series.
     pub(crate) fn check_for_series(&self, name: &str) -> Result<()> {
         if self.size.is_some() || self.crop.is_some() || self.gray {
-            return Err(Error::Usage(format!("{name} is a series; --size, --crop and --gray are for images")));
+            return Err(Error::Usage(format!(
+                "{name} is a series; --size, --crop and --gray are for images"
+            )));
         }
         Ok(())
     }
@@ -180,12 +185,15 @@ impl Preparation {
         let in_proportion = (new_width as f64 * kept_height as f64 / kept_width as f64).round() as usize;
         let new_height = self.size.and_then(|size| size.height).unwrap_or(in_proportion).max(1);
         if let Some(crop) = self.crop {
-            if crop.left.saturating_add(crop.width) <= width && crop.top.saturating_add(crop.height) <= height {
+            if crop.left.saturating_add(crop.width) <= width && crop.top.saturating_add(crop.height) <= height
+            {
                 images = pixels::crop(&images, crop)?;
             } else if (width, height) != (new_width, new_height) {
                 // Frames that already have the final size, such as a model's own results, pass.
                 let frames = describe_shape(images.shape());
-                return Err(Error::Usage(format!("{name} has {frames}, so the crop {crop} falls outside them")));
+                return Err(Error::Usage(format!(
+                    "{name} has {frames}, so the crop {crop} falls outside them"
+                )));
             }
         }
         if self.gray {
@@ -217,7 +225,10 @@ impl Preparation {
             return Ok(series);
         }
         fn choose<T: Copy>(values: &[T], width: usize, chosen: &[usize]) -> Vec<T> {
-            values.chunks_exact(width).flat_map(|frame| chosen.iter().map(|&channel| frame[channel])).collect()
+            values
+                .chunks_exact(width)
+                .flat_map(|frame| chosen.iter().map(|&channel| frame[channel]))
+                .collect()
         }
         let source = Source {
             channels: names.map(|names| chosen.iter().map(|&channel| names[channel].clone()).collect()),
@@ -265,7 +276,9 @@ pub(crate) fn find_columns(wanted: &[String], names: &[String], file: &str) -> R
             let named: Vec<_> = names.iter().filter(|name| !name.is_empty()).take(30).cloned().collect();
             let named = if named.is_empty() { String::new() } else { format!("{}, or ", named.join(", ")) };
             let last = names.len().saturating_sub(1);
-            return Err(Error::Data(format!("{file} has no column {wanted:?}; choose from {named}0 to {last}")));
+            return Err(Error::Data(format!(
+                "{file} has no column {wanted:?}; choose from {named}0 to {last}"
+            )));
         }
         found.extend(matches.into_iter().filter(|&column| !std::mem::replace(&mut taken[column], true)));
     }

@@ -56,7 +56,10 @@ impl Source {
         let skipped = self.frame_rate.map_or(0.0, |rate| range.start as f64 / rate);
         Self {
             steps: self.steps.as_ref().map(|steps| steps[range.clone()].into()),
-            confidence: self.confidence.as_ref().map(|all| all[range.start * width..range.end * width].into()),
+            confidence: self
+                .confidence
+                .as_ref()
+                .map(|all| all[range.start * width..range.end * width].into()),
             table: self.table.as_ref().map(|table| table.slice(range)),
             sound: self.sound.clone().map(|sound| Sound { start: sound.start + skipped, ..sound }),
             ..self.clone()

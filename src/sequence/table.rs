@@ -51,7 +51,10 @@ pub(crate) enum Rows {
 pub(crate) enum Row {
     Given(usize),
     /// A row that the file lacks, at `time`, later than its row `after`.
-    Added { after: usize, time: f64 },
+    Added {
+        after: usize,
+        time: f64,
+    },
 }
 
 impl Table {

@@ -64,9 +64,12 @@ fn to_io(error: gif::EncodingError) -> io::Error {
 
 impl GifWriter {
     pub fn new(file: File, raster: Raster, rate: f64) -> io::Result<Self> {
-        let side = |side: usize| side.try_into().map_err(|_| io::Error::other("a side is past GIF's limit of 65535"));
+        let side = |side: usize| {
+            side.try_into().map_err(|_| io::Error::other("a side is past GIF's limit of 65535"))
+        };
         let greys: Vec<u8> = (0..=255).flat_map(|level| [level; 3]).collect();
-        let encoder = gif::Encoder::new(BufWriter::new(file), side(raster.width)?, side(raster.height)?, &greys);
+        let encoder =
+            gif::Encoder::new(BufWriter::new(file), side(raster.width)?, side(raster.height)?, &greys);
         let mut encoder = encoder.map_err(to_io)?;
         encoder.set_repeat(gif::Repeat::Infinite).map_err(to_io)?;
         Ok(Self { encoder, raster, period: (100.0 / rate).max(SHORTEST_DELAY.into()), written: 0 })
@@ -87,7 +90,8 @@ impl GifWriter {
             frame.make_lzw_pre_encoded();
             frame
         };
-        let frames: Vec<_> = pixels.par_chunks_exact(self.raster.frame_bytes()).enumerate().map(encode).collect();
+        let frames: Vec<_> =
+            pixels.par_chunks_exact(self.raster.frame_bytes()).enumerate().map(encode).collect();
         self.written += frames.len();
         frames.iter().try_for_each(|frame| self.encoder.write_lzw_pre_encoded_frame(frame)).map_err(to_io)
     }

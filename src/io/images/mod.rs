@@ -23,7 +23,9 @@ use crate::sequence::{Depth, Sequence, Source, Values};
 pub(super) fn read_files(files: Vec<PathBuf>, name: String) -> Result<Clip> {
     if let Some(other) = files.iter().find(|file| !Format::of(file).is_image()) {
         let other = other.display();
-        return Err(Error::Data(format!("{name} matches {other}, which is not a PNG, JPEG, BMP or TIFF image")));
+        return Err(Error::Data(format!(
+            "{name} matches {other}, which is not a PNG, JPEG, BMP or TIFF image"
+        )));
     }
     let (length, batch) = (files.len(), 2 * rayon::current_num_threads());
     let frames = (0..length).step_by(batch).flat_map(move |start| {
@@ -43,7 +45,8 @@ fn read_image(path: &Path) -> Result<Sequence> {
             _ => Err(Error::Data(format!("{name} has several pages; give it as an input of its own"))),
         };
     }
-    let opened = ImageReader::open(path).and_then(ImageReader::with_guessed_format).map_err(Error::io(path))?;
+    let opened =
+        ImageReader::open(path).and_then(ImageReader::with_guessed_format).map_err(Error::io(path))?;
     let mut decoder = opened.into_decoder().map_err(|error| unreadable(&name, error))?;
     let (width, height) = decoder.dimensions();
     check_frame_size(&name, width as usize, height as usize)?;
@@ -63,7 +66,9 @@ fn read_image(path: &Path) -> Result<Sequence> {
 /// One frame from the file `name`. A grey one has no axis of channels.
 fn frame(values: Values, shape: [usize; 3], name: &str) -> Result<Sequence> {
     let frame = Sequence::new(values, &shape[..if shape[2] == 1 { 2 } else { 3 }]).ok();
-    let frame = frame.filter(|frame| frame.len() == 1).ok_or_else(|| unreadable(name, "its pixels do not fill it"))?;
+    let frame = frame
+        .filter(|frame| frame.len() == 1)
+        .ok_or_else(|| unreadable(name, "its pixels do not fill it"))?;
     Ok(frame.with_source(Source { name: Some(name.into()), ..Source::default() }))
 }
 
@@ -104,7 +109,8 @@ pub(super) fn check_replaceable(path: &Path) -> Result<()> {
     let names: Vec<_> = entries.flatten().map(|entry| folder::file_name(&entry.path())).collect();
     let ours = |name: &str| {
         let number = name.trim_matches(|c: char| !c.is_ascii_digit()).parse();
-        name == ".DS_Store" || number.is_ok_and(|number| number < names.len() && name == numbered_name(number))
+        name == ".DS_Store"
+            || number.is_ok_and(|number| number < names.len() && name == numbered_name(number))
     };
     let here = std::fs::canonicalize(path).ok() == std::env::current_dir().ok();
     let why = match names.iter().find(|name| !ours(name)) {

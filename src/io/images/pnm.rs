@@ -24,7 +24,9 @@ pub(in crate::io) fn read_frame(input: &mut impl BufRead, name: &str) -> Result<
         (None, _) => return Ok(None),
         (Some("P5"), &[width @ (1..), height @ (1..), peak @ 1..=65535]) => (1, width, height, peak),
         (Some("P6"), &[width @ (1..), height @ (1..), peak @ 1..=65535]) => (3, width, height, peak),
-        (Some("P7"), &[width @ (1..), height @ (1..), channels @ (1 | 3), peak @ 1..=65535]) => (channels, width, height, peak),
+        (Some("P7"), &[width @ (1..), height @ (1..), channels @ (1 | 3), peak @ 1..=65535]) => {
+            (channels, width, height, peak)
+        }
         _ => return Err(invalid("has a header that is not that of a grey or RGB Netpbm image")),
     };
     check_frame_size(name, width, height)?;
@@ -63,7 +65,8 @@ fn header_words(input: &mut impl BufRead) -> io::Result<Vec<String>> {
 pub(in crate::io) fn write(mut out: impl Write, raster: &Raster, pixels: &Values) -> io::Result<()> {
     let swapped = pixels.as_slice::<u16>().map(|values| values.iter().flat_map(|value| value.to_be_bytes()));
     let swapped: Option<Vec<u8>> = swapped.map(Iterator::collect);
-    let (kind, peak) = (if raster.channels == 1 { 5 } else { 6 }, if swapped.is_some() { 65535 } else { 255 });
+    let (kind, peak) =
+        (if raster.channels == 1 { 5 } else { 6 }, if swapped.is_some() { 65535 } else { 255 });
     for frame in swapped.as_deref().unwrap_or(pixels.bytes()).chunks_exact(raster.frame_bytes()) {
         out.write_all(format!("P{kind}\n{} {}\n{peak}\n", raster.width, raster.height).as_bytes())?;
         out.write_all(frame)?;

@@ -56,7 +56,8 @@ pub(in crate::io) fn read(path: &Path) -> Result<Clip> {
     let source = Source { name: Some(name.clone()), frame_rate, ..Source::default() };
     let length = pages.len() / planes;
     let frames = (0..length).map(move |index| {
-        let pages = pages[index * planes..][..planes].iter().map(|&page| read_page(&mut decoder, page, &name));
+        let pages =
+            pages[index * planes..][..planes].iter().map(|&page| read_page(&mut decoder, page, &name));
         interleave(pages.collect::<Result<_>>()?, &name)
     });
     Ok(Clip { frames: Box::new(frames), source, length: Some(length), skipped: 0 })
@@ -76,7 +77,9 @@ fn read_page(decoder: &mut Pages, page: usize, name: &str) -> Result<Sequence> {
         ColorType::GrayA(8 | 16 | 32 | 64) => (2, 1),
         ColorType::RGB(8 | 16 | 32 | 64) => (3, 3),
         ColorType::RGBA(8 | 16 | 32 | 64) => (4, 3),
-        ColorType::Multiband { bit_depth: 8 | 16 | 32 | 64, num_samples } => (num_samples.into(), num_samples.into()),
+        ColorType::Multiband { bit_depth: 8 | 16 | 32 | 64, num_samples } => {
+            (num_samples.into(), num_samples.into())
+        }
         other => return Err(unreadable(name, format!("its pixels are {other:?}; save it as grey or RGB"))),
     };
     let values: Values = match decoder.read_image().map_err(failed)? {
@@ -96,7 +99,8 @@ fn read_page(decoder: &mut Pages, page: usize, name: &str) -> Result<Sequence> {
         return frame(values, [height, width, kept], name);
     }
     let (depth, size) = (values.depth(), values.depth().bytes());
-    let opaque: Bytes = values.bytes().chunks_exact(stored * size).flat_map(|pixel| &pixel[..kept * size]).copied().collect();
+    let opaque: Bytes =
+        values.bytes().chunks_exact(stored * size).flat_map(|pixel| &pixel[..kept * size]).copied().collect();
     frame(Values::from_bytes(depth, opaque), [height, width, kept], name)
 }
 
@@ -121,7 +125,9 @@ pub(in crate::io) struct TiffWriter(TiffEncoder<File>);
 fn to_io(error: TiffError) -> io::Error {
     match error {
         TiffError::IoError(error) => error,
-        TiffError::IntSizeError => io::Error::other("it is past TIFF's limit of 4 GB; write to .npy or a folder"),
+        TiffError::IntSizeError => {
+            io::Error::other("it is past TIFF's limit of 4 GB; write to .npy or a folder")
+        }
         other => io::Error::other(other),
     }
 }

@@ -34,10 +34,16 @@ impl Layout {
             Some(value) if self.missing_numbers.contains(&value) => return Ok(f64::NAN),
             Some(value) if !value.is_infinite() => return Ok(value),
             Some(_) => "is infinite; write NaN for a missing value",
-            None if is_missing(cell) || self.missing_words.iter().any(|word| word == cell) => return Ok(f64::NAN),
+            None if is_missing(cell) || self.missing_words.iter().any(|word| word == cell) => {
+                return Ok(f64::NAN);
+            }
             None if is_blank(cell) => return Ok(f64::NAN),
-            None if is_number(cell) => "leaves its decimal mark in doubt; mend it, or give --decimal . or --decimal ,",
-            None => "is not a number; mend it, name it with --missing, or leave the column out with --exclude",
+            None if is_number(cell) => {
+                "leaves its decimal mark in doubt; mend it, or give --decimal . or --decimal ,"
+            }
+            None => {
+                "is not a number; mend it, name it with --missing, or leave the column out with --exclude"
+            }
         };
         let cell: String = cell.chars().take(40).collect();
         Err(format!("{cell:?} in {} {why}", self.label(column)))
@@ -62,12 +68,15 @@ impl Body {
         check_memory(size, || format!("{}: {lines} rows", text.name), "split the file, or save it as .npy")?;
 
         let pieces = pieces(bytes, start);
-        let parse = |piece: &Range<usize>| progress.check().and_then(|()| Self::parse_piece(text, piece.clone(), layout));
+        let parse = |piece: &Range<usize>| {
+            progress.check().and_then(|()| Self::parse_piece(text, piece.clone(), layout))
+        };
         if let [only] = &pieces[..] {
             return parse(only);
         }
         // Gathered first, so that the error is that of the earliest line.
-        let parts = pieces.par_iter().map(parse).collect::<Vec<_>>().into_iter().collect::<Result<Vec<_>>>()?;
+        let parts =
+            pieces.par_iter().map(parse).collect::<Vec<_>>().into_iter().collect::<Result<Vec<_>>>()?;
         let mut whole = Self::new(layout);
         whole.values.reserve_exact(parts.iter().map(|part| part.values.len()).sum());
         for part in parts {
@@ -108,7 +117,9 @@ impl Body {
                     }
                     body.empty.push(body.len());
                 }
-                let repeats = |row: &Vec<String>| !first.is_empty() && records.cells().zip(row).all(|(cell, name)| cell == name);
+                let repeats = |row: &Vec<String>| {
+                    !first.is_empty() && records.cells().zip(row).all(|(cell, name)| cell == name)
+                };
                 let labelled = layout.roles[0] == Role::Words && records.cells().count() == width;
                 if (is_comment(first) && !labelled) || layout.header.iter().any(repeats) {
                     continue;
@@ -121,7 +132,8 @@ impl Body {
                 given += 1;
                 match layout.roles.get(column) {
                     Some(Role::Channel(channel)) => {
-                        body.values[start + channel] = layout.value(cell, column).map_err(|why| text.error(offset, why))?;
+                        body.values[start + channel] =
+                            layout.value(cell, column).map_err(|why| text.error(offset, why))?;
                     }
                     Some(_) if cell.contains('\n') && is_unclosed(&text.text[offset..piece.end]) => {
                         return Err(text.error(offset, "a quotation mark is never closed"));
@@ -145,7 +157,10 @@ impl Body {
 }
 
 fn ragged(cells: usize, width: usize) -> String {
-    format!("the row has {} where the others have {width}; look for a stray or lost separator", count(cells, "cell"))
+    format!(
+        "the row has {} where the others have {width}; look for a stray or lost separator",
+        count(cells, "cell")
+    )
 }
 
 /// Whether the first record of `text` runs to its end inside quotes.

@@ -3,8 +3,9 @@
 /// The usual spellings of a missing value.
 pub(in crate::io) fn is_missing(cell: &str) -> bool {
     const WORDS: &[&str] = &[
-        "", "nan", "-nan", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nat", "null", "(null)", "none", "nil",
-        "missing", "\\n", "?", "-", "--", "---", "–", "—", ".", "..", "#div/0!", "#value!", "#num!", "#null!",
+        "", "nan", "-nan", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nat", "null", "(null)", "none",
+        "nil", "missing", "\\n", "?", "-", "--", "---", "–", "—", ".", "..", "#div/0!", "#value!", "#num!",
+        "#null!",
     ];
     cell.len() < 8 && WORDS.iter().any(|word| word.eq_ignore_ascii_case(cell))
 }

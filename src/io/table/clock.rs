@@ -34,7 +34,8 @@ enum Hint {
 }
 
 fn hint(name: &str, has_header: bool, column: usize) -> Option<Hint> {
-    const UNITS: &[&str] = &["s", "sec", "secs", "seconds", "ms", "us", "µs", "ns", "min", "h", "utc", "unix", "stamp"];
+    const UNITS: &[&str] =
+        &["s", "sec", "secs", "seconds", "ms", "us", "µs", "ns", "min", "h", "utc", "unix", "stamp"];
     let lower = name.to_lowercase();
     let bare = lower.split(['(', '[', '/']).next().unwrap_or_default();
     let words: Vec<&str> = bare.split([' ', '_', '-', '.', ':']).filter(|word| !word.is_empty()).collect();
@@ -43,14 +44,19 @@ fn hint(name: &str, has_header: bool, column: usize) -> Option<Hint> {
         _ => &words[..],
     };
     match words {
-        ["time" | "timestamp" | "datetime" | "date" | "zeit" | "temps" | "tiempo"] | ["date", "time"] => Some(Hint::Time),
-        ["t" | "ts" | "seconds" | "sec" | "secs" | "ms" | "millis" | "micros" | "elapsed" | "epoch" | "unix"]
+        ["time" | "timestamp" | "datetime" | "date" | "zeit" | "temps" | "tiempo"] | ["date", "time"] => {
+            Some(Hint::Time)
+        }
+        [
+            "t" | "ts" | "seconds" | "sec" | "secs" | "ms" | "millis" | "micros" | "elapsed" | "epoch"
+            | "unix",
+        ]
         | ["times" | "year" | "day" | "step" | "timestep" | "sample" | "tick"]
         | [_, "time" | "timestamp"]
         | ["time" | "timestamp", _] => Some(Hint::Perhaps),
-        ["index" | "idx" | "frame" | "#"] | ["unnamed", "0"] | ["frame", "number" | "index" | "idx" | "id" | "no"] => {
-            Some(Hint::Index)
-        }
+        ["index" | "idx" | "frame" | "#"]
+        | ["unnamed", "0"]
+        | ["frame", "number" | "index" | "idx" | "id" | "no"] => Some(Hint::Index),
         [] if column == 0 && has_header => Some(Hint::Index),
         [] | ["id" | "n" | "no" | "nr" | "i" | "row" | "count"] if column == 0 => Some(Hint::Unnamed),
         _ => None,
@@ -60,7 +66,9 @@ fn hint(name: &str, has_header: bool, column: usize) -> Option<Hint> {
 impl TimeColumns {
     /// Among the `free` columns, those that tell the time, and others that only count or date the rows.
     pub fn find(head: &Head, names: &[String], free: impl Fn(usize) -> bool) -> (Option<Self>, Vec<usize>) {
-        let of_kind = |kind| (0..names.len()).filter(|&column| head.kinds[column] == kind && free(column)).collect::<Vec<_>>();
+        let of_kind = |kind| {
+            (0..names.len()).filter(|&column| head.kinds[column] == kind && free(column)).collect::<Vec<_>>()
+        };
         let formats = |column| {
             let first = head.cells(column).map(Stamp::candidates).find(|formats| !formats.is_empty());
             Some((column, first?))
@@ -70,7 +78,9 @@ impl TimeColumns {
         let dates = stamps.iter().find(|(_, formats)| formats[0].has_date);
         let others = stamps.iter().filter(|(column, _)| dates.is_none_or(|dates| dates.0 != *column));
         let times = others
-            .map(|(column, formats)| (*column, formats.iter().filter(|format| !format.has_date).cloned().collect::<Vec<_>>()))
+            .map(|(column, formats)| {
+                (*column, formats.iter().filter(|format| !format.has_date).cloned().collect::<Vec<_>>())
+            })
             .find(|(_, formats)| !formats.is_empty() && dates.is_none_or(|dates| !dates.1[0].has_time));
         let mut stamped: Vec<_> = dates.cloned().into_iter().chain(times).collect();
         if let [(_, dates), _] = &mut stamped[..] {
@@ -83,7 +93,8 @@ impl TimeColumns {
             let values: Vec<f64> = head.cells(column).filter_map(|cell| head.decimal.number(cell)).collect();
             let rises: Vec<f64> = values.windows(2).map(|pair| pair[1] - pair[0]).collect();
             let usual = median(rises.clone());
-            let steady = rises.iter().filter(|&&rise| rise > 0.0 && (rise / usual - 1.0).abs() < 0.25).count();
+            let steady =
+                rises.iter().filter(|&&rise| rise > 0.0 && (rise / usual - 1.0).abs() < 0.25).count();
             let holds = match hint {
                 Hint::Time | Hint::Index => true,
                 Hint::Perhaps if rises.is_empty() => column == 0 && stamped.is_empty(),
@@ -91,11 +102,17 @@ impl TimeColumns {
                 // A short run could be a channel by chance.
                 Hint::Unnamed => {
                     let enough = if names[column].is_empty() { 10 } else { 2 };
-                    rises.len() >= enough && (0.0..=1.0).contains(&values[0]) && rises.iter().all(|&rise| rise == 1.0)
+                    rises.len() >= enough
+                        && (0.0..=1.0).contains(&values[0])
+                        && rises.iter().all(|&rise| rise == 1.0)
                 }
             };
             let only_channel = numeric.len() == 1 && hint != Hint::Time;
-            (holds && !only_channel).then_some((hint, column, usual > 0.0 || rises.is_empty() || hint == Hint::Time))
+            (holds && !only_channel).then_some((
+                hint,
+                column,
+                usual > 0.0 || rises.is_empty() || hint == Hint::Time,
+            ))
         };
         let mut numbers: Vec<_> = numeric.iter().filter_map(plausible).collect();
         numbers.sort();
@@ -124,15 +141,24 @@ pub(super) struct Clock {
 impl Clock {
     /// Where the stamps can be read in several ways, such as day first and month first, the reading
     /// with the fewest gaps is taken.
-    pub fn read(layout: &Layout, body: &Body, groups: Option<&[(String, Vec<usize>)]>, text: Text) -> Result<Option<Self>> {
+    pub fn read(
+        layout: &Layout,
+        body: &Body,
+        groups: Option<&[(String, Vec<usize>)]>,
+        text: Text,
+    ) -> Result<Option<Self>> {
         let Some(time) = &layout.time else { return Ok(None) };
-        let every_row = [(String::new(), if groups.is_none() { (0..body.len()).collect() } else { Vec::new() })];
+        let every_row =
+            [(String::new(), if groups.is_none() { (0..body.len()).collect() } else { Vec::new() })];
         let groups = groups.unwrap_or(&every_row);
         let columns = time.columns();
         let fail = |row: usize, what: &str| {
             let stamp: Vec<_> = columns.iter().map(|&column| body.cells[column].get(row)).collect();
             let (stamp, label) = (stamp.join(" "), layout.label(columns[0]));
-            text.error(body.offsets[row], format!("the time {stamp:?} of row {} {what}, or ignore {label} with --exclude", row + 1))
+            text.error(
+                body.offsets[row],
+                format!("the time {stamp:?} of row {} {what}, or ignore {label} with --exclude", row + 1),
+            )
         };
         let mut readings = readings(layout, |row, column| body.cells[column].get(row), body.len())
             .map_err(|row| fail(row, "cannot be read like those before it; mend it"))?;
@@ -170,13 +196,18 @@ impl Clock {
     }
 
     pub fn filler(&self, column: usize) -> Filler {
-        self.fillers.iter().find(|(other, _)| *other == column).map_or(Filler::Empty, |(_, filler)| filler.clone())
+        self.fillers
+            .iter()
+            .find(|(other, _)| *other == column)
+            .map_or(Filler::Empty, |(_, filler)| filler.clone())
     }
 
     /// What a note adds about the reading that was taken.
     pub fn describe(&self) -> String {
         let order = match self.fillers.first() {
-            Some((_, Filler::Date(format))) if format.starts_with("%d") && format.contains("%m") => ", day first",
+            Some((_, Filler::Date(format))) if format.starts_with("%d") && format.contains("%m") => {
+                ", day first"
+            }
             Some((_, Filler::Date(format))) if format.starts_with("%m") => ", month first",
             _ => "",
         };
@@ -220,7 +251,11 @@ pub(super) fn readings<'a>(
             if let Some(stamp) = compact.iter().find(|stamp| stamp.format == "%Y%m%d")
                 && let Ok(times) = read(*column, &|cell| stamp.seconds(cell).filter(|_| cell.len() == 8))
             {
-                readings.push(Reading { times, fillers: vec![(*column, Filler::Date(stamp.format.clone()))], wraps: false });
+                readings.push(Reading {
+                    times,
+                    fillers: vec![(*column, Filler::Date(stamp.format.clone()))],
+                    wraps: false,
+                });
             }
         }
         Some(TimeColumns::Stamps(columns)) => {
@@ -234,13 +269,26 @@ pub(super) fn readings<'a>(
                     }) {
                         continue;
                     }
-                    match read(*column, &|cell| stamp.seconds(cell).or_else(|| stamp.seconds_if_shortened(cell))) {
+                    match read(*column, &|cell| {
+                        stamp.seconds(cell).or_else(|| stamp.seconds_if_shortened(cell))
+                    }) {
                         Ok(times) if seen.contains(&times) => {}
                         Ok(times) => {
-                            extended.extend(readings.iter().map(|reading| Reading {
-                                times: reading.times.iter().zip(&times).map(|(date, time)| date + time).collect(),
-                                fillers: [&reading.fillers[..], &[(*column, Filler::Date(stamp.format.clone()))]].concat(),
-                                wraps: reading.wraps && !stamp.has_date,
+                            extended.extend(readings.iter().map(|reading| {
+                                Reading {
+                                    times: reading
+                                        .times
+                                        .iter()
+                                        .zip(&times)
+                                        .map(|(date, time)| date + time)
+                                        .collect(),
+                                    fillers: [
+                                        &reading.fillers[..],
+                                        &[(*column, Filler::Date(stamp.format.clone()))],
+                                    ]
+                                    .concat(),
+                                    wraps: reading.wraps && !stamp.has_date,
+                                }
                             }));
                             seen.push(times);
                         }
@@ -288,10 +336,15 @@ pub(super) fn snap(times: &[f64]) -> std::result::Result<Vec<usize>, usize> {
     steps.extend(times.first().map(|_| 0usize));
     for (index, interval) in intervals.iter().enumerate() {
         // A stamp that is merely late or early is made up for by the intervals beside it.
-        let beside = [index.wrapping_sub(1), index + 1].map(|other| intervals.get(other).copied().unwrap_or(period));
-        let made_up: f64 = beside.iter().filter(|&&other| other > 0.0).map(|other| (period - other).max(0.0)).sum();
-        let periods = if *interval < 2.5 * period { (interval - made_up) / period } else { interval / period };
-        steps.push(steps[index].saturating_add((periods.round() as usize).clamp(1, 1 << 40)).min(usize::MAX / 2));
+        let beside =
+            [index.wrapping_sub(1), index + 1].map(|other| intervals.get(other).copied().unwrap_or(period));
+        let made_up: f64 =
+            beside.iter().filter(|&&other| other > 0.0).map(|other| (period - other).max(0.0)).sum();
+        let periods =
+            if *interval < 2.5 * period { (interval - made_up) / period } else { interval / period };
+        steps.push(
+            steps[index].saturating_add((periods.round() as usize).clamp(1, 1 << 40)).min(usize::MAX / 2),
+        );
     }
     Ok(steps)
 }

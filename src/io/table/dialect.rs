@@ -15,8 +15,16 @@ pub(super) struct Records<'a> {
 impl<'a> Records<'a> {
     pub fn new(text: &'a str, separator: u8) -> Self {
         let mut builder = ReaderBuilder::new();
-        builder.has_headers(false).flexible(true).delimiter(separator).buffer_capacity(text.len().clamp(1, 1 << 16));
-        Self { reader: builder.from_reader(text.as_bytes()), record: StringRecord::new(), spaces: separator == b' ' }
+        builder
+            .has_headers(false)
+            .flexible(true)
+            .delimiter(separator)
+            .buffer_capacity(text.len().clamp(1, 1 << 16));
+        Self {
+            reader: builder.from_reader(text.as_bytes()),
+            record: StringRecord::new(),
+            spaces: separator == b' ',
+        }
     }
 
     /// Moves to the next record, and returns its offset in the text.
@@ -40,7 +48,8 @@ fn trimmed(cell: &str) -> &str {
     {
         return cell;
     }
-    let cell = cell.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}' | '\u{1a}'));
+    let cell =
+        cell.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}' | '\u{1a}'));
     // The reader leaves the quotes on a cell that has a space before them.
     cell.strip_prefix('"').and_then(|inside| inside.strip_suffix('"')).unwrap_or(cell)
 }
@@ -83,7 +92,8 @@ pub(super) fn is_comment(first: &str) -> bool {
 
 /// The separator that leaves the least of the last lines of `sample` unread as numbers and dates.
 pub(super) fn find_separator(sample: &str) -> u8 {
-    let lines = sample.rsplit(['\n', '\r']).filter(|line| !line.trim().is_empty() && !is_comment(line.trim_start()));
+    let lines =
+        sample.rsplit(['\n', '\r']).filter(|line| !line.trim().is_empty() && !is_comment(line.trim_start()));
     let lines: Vec<_> = lines.filter(|line| line.contains(|c: char| c.is_ascii_digit())).take(12).collect();
     let lines = lines[..lines.len().div_ceil(2).max(lines.len().saturating_sub(4))].join("\n");
     let cost = |&separator: &u8| {
@@ -99,7 +109,13 @@ pub(super) fn find_separator(sample: &str) -> u8 {
     };
     let best = b"\t;,| ".iter().copied().min_by_key(cost).unwrap_or(b',');
     match best {
-        b'\t' if !lines.contains('\t') => if sample.contains(';') || lines.contains(',') { b';' } else { b',' },
+        b'\t' if !lines.contains('\t') => {
+            if sample.contains(';') || lines.contains(',') {
+                b';'
+            } else {
+                b','
+            }
+        }
         b',' if lines.contains(' ') && !lines.contains(',') => b' ',
         best => best,
     }

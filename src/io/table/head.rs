@@ -46,7 +46,8 @@ impl Line {
 
     /// How many of its cells in columns of values are words, and how many are values.
     fn words_and_values(&self, columns: &[Kind]) -> (usize, usize) {
-        let kinds = || self.kinds.iter().zip(columns).filter(|(_, column)| column.is_value()).map(|(kind, _)| *kind);
+        let kinds =
+            || self.kinds.iter().zip(columns).filter(|(_, column)| column.is_value()).map(|(kind, _)| *kind);
         (kinds().filter(|&kind| kind == Kind::Word).count(), kinds().filter(|kind| kind.is_value()).count())
     }
 
@@ -58,8 +59,12 @@ impl Line {
 }
 
 fn sample(text: &str) -> &str {
-    let mut ends = memchr::memchr2_iter(b'\n', b'\r', text.as_bytes()).filter(|&end| !text[end..].starts_with("\r\n"));
-    let end = ends.by_ref().zip(1..).find(|&(end, lines)| lines >= SAMPLE_LINES || (lines >= 12 && end > SAMPLE_BYTES));
+    let mut ends =
+        memchr::memchr2_iter(b'\n', b'\r', text.as_bytes()).filter(|&end| !text[end..].starts_with("\r\n"));
+    let end = ends
+        .by_ref()
+        .zip(1..)
+        .find(|&(end, lines)| lines >= SAMPLE_LINES || (lines >= 12 && end > SAMPLE_BYTES));
     end.map_or(text, |(end, _)| &text[..end])
 }
 
@@ -68,7 +73,9 @@ fn split(text: &str, separator: u8, missing: &[String]) -> Vec<Line> {
     let mut lines = Vec::new();
     while let Some(offset) = records.advance() {
         let cells: Vec<String> = records.cells().take(MOST_COLUMNS + 1).map(str::to_owned).collect();
-        let kind = |cell: &String| if missing.contains(cell) && !is_number(cell) { Kind::Missing } else { Kind::of(cell) };
+        let kind = |cell: &String| {
+            if missing.contains(cell) && !is_number(cell) { Kind::Missing } else { Kind::of(cell) }
+        };
         let comment = cells.first().is_some_and(|first| is_comment(first));
         lines.push(Line { offset, kinds: cells.iter().map(kind).collect(), cells, comment });
     }
@@ -83,7 +90,8 @@ fn column_kinds(lines: &[&Line]) -> Vec<Kind> {
         counts.iter_mut().zip(&line.kinds).for_each(|(counts, &kind)| counts[kind as usize] += 1);
     }
     let commonest = |counts: &[usize; 5]| {
-        let filled = [Kind::Word, Kind::Stamp, Kind::Number].into_iter().filter(|&kind| counts[kind as usize] > 0);
+        let filled =
+            [Kind::Word, Kind::Stamp, Kind::Number].into_iter().filter(|&kind| counts[kind as usize] > 0);
         let unfilled = if counts[Kind::Missing as usize] > 0 { Kind::Missing } else { Kind::Empty };
         filled.max_by_key(|&kind| counts[kind as usize]).unwrap_or(unfilled)
     };
@@ -100,7 +108,8 @@ impl Head {
         let words = last.count(|kind| kind == Kind::Word);
         !last.comment
             && last.count(|kind| kind == Kind::Number) > 0
-            && (under_header || (2 * words < last.cells.len() && !(last.cells.len() > 1 && last.counts_columns())))
+            && (under_header
+                || (2 * words < last.cells.len() && !(last.cells.len() > 1 && last.counts_columns())))
     }
 
     pub fn find(text: Text, options: &ReadOptions) -> Result<Self> {
@@ -112,7 +121,8 @@ impl Head {
         let separator = options.separator.unwrap_or_else(|| find_separator(sample));
         let lines = split(sample, separator, &options.preparation.missing);
         if let Some(wide) = lines.iter().find(|line| line.cells.len() > MOST_COLUMNS) {
-            let limit = text.error(wide.offset, format!("the row is past the limit of {MOST_COLUMNS} cells; use .npy"));
+            let limit = text
+                .error(wide.offset, format!("the row is past the limit of {MOST_COLUMNS} cells; use .npy"));
             return Err(Error::Limit(limit.to_string()));
         }
         let start = data_start(&lines).ok_or_else(|| match lines.is_empty() {
@@ -137,7 +147,8 @@ impl Head {
             if options.decimal_comma == Some(true) {
                 return Self::find(text, &ReadOptions { separator: Some(b';'), ..options.clone() });
             } else if one_name && options.decimal_comma.is_none() {
-                let why = "this could be one number or two; give --decimal , for one or --separator , for two";
+                let why =
+                    "this could be one number or two; give --decimal , for one or --separator , for two";
                 return Err(text.error(data[0].offset, why));
             }
         }
@@ -154,7 +165,11 @@ impl Head {
 
     /// The filled cells of `column` in the first rows.
     pub fn cells(&self, column: usize) -> impl Iterator<Item = &str> {
-        self.rows.iter().filter_map(move |row| row.get(column)).map(String::as_str).filter(|cell| !cell.is_empty())
+        self.rows
+            .iter()
+            .filter_map(move |row| row.get(column))
+            .map(String::as_str)
+            .filter(|cell| !cell.is_empty())
     }
 
     /// The text without the lines of prose, if any, that follow the data.
@@ -169,8 +184,12 @@ impl Head {
             if let Some(line) = split(&rest[start..], self.separator, &[]).first() {
                 // In a single column, a word with a digit is more likely a mistyped number.
                 let prose = self.kinds.len() > 1 || line.cells[0].contains(' ');
-                let one_cell = line.reach() == 1 || (self.separator == b' ' && line.cells.len() != self.kinds.len());
-                if !(prose && line.kinds[0] == Kind::Word && (one_cell || line.count(Kind::is_value) == 0 && line.cells.len() < self.kinds.len())) {
+                let one_cell =
+                    line.reach() == 1 || (self.separator == b' ' && line.cells.len() != self.kinds.len());
+                if !(prose
+                    && line.kinds[0] == Kind::Word
+                    && (one_cell || line.count(Kind::is_value) == 0 && line.cells.len() < self.kinds.len()))
+                {
                     break;
                 }
                 if !line.comment {
@@ -190,7 +209,10 @@ impl Head {
             if *kind == Kind::Empty && matches!(layout.roles[column], Role::Blank) {
                 let cells = &body.cells[column];
                 let kinds = (0..cells.len()).map(|row| Kind::of(cells.get(row)));
-                *kind = kinds.clone().find(|kind| !matches!(kind, Kind::Empty | Kind::Missing)).unwrap_or(Kind::Empty);
+                *kind = kinds
+                    .clone()
+                    .find(|kind| !matches!(kind, Kind::Empty | Kind::Missing))
+                    .unwrap_or(Kind::Empty);
                 changed |= *kind != Kind::Empty;
             }
         }
@@ -210,10 +232,16 @@ fn data_start(lines: &[Line]) -> Option<usize> {
         let line = &lines[*index];
         // A title can hold a year or a date, but then a header follows it.
         let lone = line.count(Kind::is_value) < columns.iter().filter(|kind| kind.is_value()).count();
-        let titles = lone && lines[index + 1..].iter().take(8).any(is_header) && !lines[..*index].iter().any(is_header);
-        !line.comment && line.cells.len() >= shortest && matches!(line.words_and_values(&columns), (0, 1..)) && !titles
+        let titles = lone
+            && lines[index + 1..].iter().take(8).any(is_header)
+            && !lines[..*index].iter().any(is_header);
+        !line.comment
+            && line.cells.len() >= shortest
+            && matches!(line.words_and_values(&columns), (0, 1..))
+            && !titles
     };
-    let mut start = (0..lines.len()).find(is_data).or_else(|| lines.iter().position(|line| numeric(&line)))?;
+    let mut start =
+        (0..lines.len()).find(is_data).or_else(|| lines.iter().position(|line| numeric(&line)))?;
 
     // Rows just above may be data too: all missing, cut short, or with a typo to report.
     while let Some(above) = start.checked_sub(1).map(|above| &lines[above]).filter(|line| !line.comment) {
@@ -221,7 +249,9 @@ fn data_start(lines: &[Line]) -> Option<usize> {
         let under_header = start > 1 && is_header(&lines[start - 2]);
         let mut cells = above.cells.iter().zip(&above.kinds).zip(&columns);
         let named = cells.any(|((cell, kind), column)| {
-            *kind == Kind::Word && column.is_value() && !cell.starts_with(|c: char| c.is_ascii_digit() || c == '-')
+            *kind == Kind::Word
+                && column.is_value()
+                && !cell.starts_with(|c: char| c.is_ascii_digit() || c == '-')
         });
         let full = above.cells.len() >= shortest;
         let all_missing = words == 0 && full && above.count(|kind| kind == Kind::Missing) > 0;
@@ -233,9 +263,14 @@ fn data_start(lines: &[Line]) -> Option<usize> {
     let fractional = |line: &Line| line.cells.iter().any(|cell| is_number(cell) && cell.contains(['.', ',']));
     let (first, next) = (&lines[start], lines.get(start + 1));
     let indexed = first.cells[0].is_empty() && next.is_some_and(|next| next.cells[0] == "0");
-    let unnamed = start == 0 && first.counts_columns() && (indexed || (first.cells.len() > 1 && next.is_some_and(|next| {
-        next.cells.iter().all(|cell| cell.is_empty() || cell.contains(['.', ','])) && fractional(next)
-    })));
+    let unnamed = start == 0
+        && first.counts_columns()
+        && (indexed
+            || (first.cells.len() > 1
+                && next.is_some_and(|next| {
+                    next.cells.iter().all(|cell| cell.is_empty() || cell.contains(['.', ',']))
+                        && fractional(next)
+                })));
     let start = start + usize::from(unnamed);
     lines[start..].iter().position(|line| !line.comment).map(|skipped| start + skipped)
 }
@@ -250,13 +285,15 @@ fn header_rows(above: &[Line], data: &[&Line], kinds: &[Kind], separator: u8) ->
         2 * filled >= used && line.reach() + 1 >= reach && (filled > 1 || used == 1 || line.reach() > 1)
     };
     let cells = |line: &Line| {
-        let blank = |(cell, kind): (&String, &Kind)| if *kind == Kind::Empty { String::new() } else { cell.clone() };
+        let blank =
+            |(cell, kind): (&String, &Kind)| if *kind == Kind::Empty { String::new() } else { cell.clone() };
         line.cells.iter().zip(&line.kinds).map(blank).collect::<Vec<_>>()
     };
     let mut rows: Vec<Vec<String>> = Vec::new();
     for line in above.iter().rev().filter(|line| !is_rule(line) && !line.comment) {
         // Further rows give units or groups. A title or a setting is shorter, or holds a value.
-        let further = separator != b' ' && used > 2 && line.reach() >= reach && line.count(Kind::is_value) == 0;
+        let further =
+            separator != b' ' && used > 2 && line.reach() >= reach && line.count(Kind::is_value) == 0;
         let units = rows.len() == 1 && line.reach() >= reach && looks_like_units(&rows[0]);
         if rows.len() == 4 || !spans(line) || !(rows.is_empty() || further || units) {
             break;
@@ -273,14 +310,21 @@ fn header_rows(above: &[Line], data: &[&Line], kinds: &[Kind], separator: u8) ->
             names.remove(0);
         }
         if names.len() == 1 {
-            names = names[0].split([' ', ',', ';', '\t']).filter(|name| !name.is_empty()).map(str::to_owned).collect();
+            names = names[0]
+                .split([' ', ',', ';', '\t'])
+                .filter(|name| !name.is_empty())
+                .map(str::to_owned)
+                .collect();
         }
         rows.extend((names.len() == data[0].cells.len()).then_some(names));
     }
     // R writes no name for its first column, which labels the rows.
     let first_counts = data.iter().zip(1..).all(|(line, number)| line.cells[0] == number.to_string());
     for row in &mut rows {
-        if row.len() + 1 == data[0].cells.len() && row.len() < reach && (first_counts || kinds[0] != Kind::Number) {
+        if row.len() + 1 == data[0].cells.len()
+            && row.len() < reach
+            && (first_counts || kinds[0] != Kind::Number)
+        {
             row.insert(0, String::new());
         }
     }

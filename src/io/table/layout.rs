@@ -67,7 +67,9 @@ impl Layout {
             .map(|column| match head.kinds[column] {
                 Kind::Number if is_confidence(&names[column], head, column) => Role::Confidence,
                 Kind::Number | Kind::Missing => Role::Channel(0),
-                Kind::Empty if stream && (!names[column].is_empty() || column + 1 < names.len()) => Role::Channel(0),
+                Kind::Empty if stream && (!names[column].is_empty() || column + 1 < names.len()) => {
+                    Role::Channel(0)
+                }
                 Kind::Empty => Role::Blank,
                 Kind::Stamp | Kind::Word => Role::Words,
             })
@@ -77,18 +79,29 @@ impl Layout {
         let mut is_chosen = vec![false; names.len()];
         chosen.iter().for_each(|&column| is_chosen[column] = true);
 
-        let free = |column: usize| roles[column] != Role::Unwanted && (!is_chosen[column] || head.kinds[column] == Kind::Stamp);
+        let free = |column: usize| {
+            roles[column] != Role::Unwanted && (!is_chosen[column] || head.kinds[column] == Kind::Stamp)
+        };
         let (time, counters) = TimeColumns::find(head, &names, free);
-        time.iter().flat_map(TimeColumns::columns).chain(counters).for_each(|column| roles[column] = Role::Time);
+        time.iter()
+            .flat_map(TimeColumns::columns)
+            .chain(counters)
+            .for_each(|column| roles[column] = Role::Time);
         chosen.retain(|&column| roles[column] != Role::Time);
 
-        let with_role = |wanted: &dyn Fn(usize) -> bool| (0..roles.len()).filter(|&column| wanted(column)).collect::<Vec<_>>();
+        let with_role = |wanted: &dyn Fn(usize) -> bool| {
+            (0..roles.len()).filter(|&column| wanted(column)).collect::<Vec<_>>()
+        };
         if chosen.is_empty() && preparation.columns.is_empty() {
             // A model's channel may be missing throughout.
             let with_blanks = with_role(&|column| {
-                roles[column] == Role::Channel(0) || (roles[column] == Role::Blank && (head.header.is_empty() || !names[column].is_empty()))
+                roles[column] == Role::Channel(0)
+                    || (roles[column] == Role::Blank && (head.header.is_empty() || !names[column].is_empty()))
             });
-            let fits = options.model_shape.as_ref().is_some_and(|shape| shape.iter().product::<usize>() == with_blanks.len());
+            let fits = options
+                .model_shape
+                .as_ref()
+                .is_some_and(|shape| shape.iter().product::<usize>() == with_blanks.len());
             chosen = if fits { with_blanks } else { with_role(&|column| roles[column] == Role::Channel(0)) };
         }
         roles.iter_mut().filter(|role| **role == Role::Channel(0)).for_each(|role| *role = Role::Unwanted);
@@ -109,7 +122,9 @@ impl Layout {
 
     pub fn check_channels(&self, file: &str) -> Result<()> {
         if self.channels.is_empty() {
-            return Err(Error::Data(format!("{file} has no column of numbers left to model; name one with --columns")));
+            return Err(Error::Data(format!(
+                "{file} has no column of numbers left to model; name one with --columns"
+            )));
         }
         Ok(())
     }
@@ -133,8 +148,9 @@ impl Layout {
         };
         let role = |role| list(&|column| self.roles[column] == role);
         let notes = [
-            list(&|column| time.contains(&column))
-                .map(|columns| format!("took {columns} as time{}", clock.map(Clock::describe).unwrap_or_default())),
+            list(&|column| time.contains(&column)).map(|columns| {
+                format!("took {columns} as time{}", clock.map(Clock::describe).unwrap_or_default())
+            }),
             list(&|column| self.roles[column] == Role::Time && !time.contains(&column))
                 .map(|columns| format!("left out {columns} (an index)")),
             role(Role::Confidence).map(|columns| format!("took {columns} as confidence")),
@@ -146,7 +162,13 @@ impl Layout {
     }
 
     /// The rows of `body` as one sequence that remembers the rest of the table.
-    pub fn sequence_of(&self, body: Body, clock: Option<&Clock>, text: Text, options: &ReadOptions) -> Result<Sequence> {
+    pub fn sequence_of(
+        &self,
+        body: Body,
+        clock: Option<&Clock>,
+        text: Text,
+        options: &ReadOptions,
+    ) -> Result<Sequence> {
         let confidence = self.confidence(&body, text)?;
         let rows = Rows::Run(0..body.len());
         let columns = body.cells.into_iter().enumerate().filter_map(|(column, cells)| {
@@ -154,7 +176,9 @@ impl Layout {
                 Role::Channel(channel) => Content::Channel(channel),
                 Role::Blank if self.names[column].is_empty() => return None,
                 _ if self.sequence == Some(column) => Content::Text(Arc::new(cells), Filler::Repeat),
-                _ => Content::Text(Arc::new(cells), clock.map_or(Filler::Empty, |clock| clock.filler(column))),
+                _ => {
+                    Content::Text(Arc::new(cells), clock.map_or(Filler::Empty, |clock| clock.filler(column)))
+                }
             };
             Some(Column { header: self.header.iter().map(|row| row[column].clone()).collect(), content })
         });
@@ -194,7 +218,9 @@ impl Layout {
                 })
                 .collect();
             for row in 0..body.len() {
-                let value = self.value(body.cells[column].get(row), column).map_err(|why| text.error(body.offsets[row], why))?;
+                let value = self
+                    .value(body.cells[column].get(row), column)
+                    .map_err(|why| text.error(body.offsets[row], why))?;
                 let value = if value.is_nan() { 0.0 } else { value.clamp(0.0, 1.0) as f32 };
                 channels.iter().for_each(|channel| all[row * width + channel] = value);
             }
@@ -211,12 +237,16 @@ fn stem(name: &str) -> &str {
 /// A pose tracker's `likelihood`, which lies between 0 and 1 as a log likelihood does not.
 fn is_confidence(name: &str, head: &Head, column: usize) -> bool {
     name[stem(name).len()..].trim_start_matches(['_', ' ', '.', '-']).eq_ignore_ascii_case("likelihood")
-        && head.cells(column).filter_map(|cell| head.decimal.number(cell)).all(|value| !(value < -1.0 || value > 1.5))
+        && head
+            .cells(column)
+            .filter_map(|cell| head.decimal.number(cell))
+            .all(|value| !(value < -1.0 || value > 1.5))
 }
 
 /// The first header row if it tells the columns apart; else the rows joined, as in `Snout_x`.
 fn column_names(header: &[Vec<String>], width: usize) -> Vec<String> {
-    let distinct = |row: &Vec<String>| row.iter().filter(|cell| !cell.is_empty()).collect::<HashSet<_>>().len();
+    let distinct =
+        |row: &Vec<String>| row.iter().filter(|cell| !cell.is_empty()).collect::<HashSet<_>>().len();
     let filled = |row: &Vec<String>| row.iter().filter(|cell| !cell.is_empty()).count();
     let rows = match header {
         [] => return vec![String::new(); width],
@@ -227,13 +257,20 @@ fn column_names(header: &[Vec<String>], width: usize) -> Vec<String> {
             names[0] = "frame".into();
             return names;
         }
-        [first, rest @ ..] if distinct(first) == filled(first) && rest.iter().all(|row| filled(row) <= filled(first) + 1) => {
+        [first, rest @ ..]
+            if distinct(first) == filled(first)
+                && rest.iter().all(|row| filled(row) <= filled(first) + 1) =>
+        {
             return first.clone();
         }
         rows => rows,
     };
     let joined = |column: usize| {
-        rows.iter().map(|row| row[column].as_str()).filter(|cell| !cell.is_empty()).collect::<Vec<_>>().join("_")
+        rows.iter()
+            .map(|row| row[column].as_str())
+            .filter(|cell| !cell.is_empty())
+            .collect::<Vec<_>>()
+            .join("_")
     };
     (0..width).map(joined).collect()
 }

@@ -41,7 +41,8 @@ impl Text<'_> {
     /// An error at the first line from byte `offset` on that is not blank.
     fn error(&self, offset: usize, what: impl std::fmt::Display) -> Error {
         let bytes = self.text.as_bytes();
-        let before = &bytes[..offset + bytes[offset..].iter().take_while(|byte| b"\r\n".contains(byte)).count()];
+        let before =
+            &bytes[..offset + bytes[offset..].iter().take_while(|byte| b"\r\n".contains(byte)).count()];
         let breaks = |mark| memchr::memchr_iter(mark, before).count();
         let line = self.first_line + if breaks(b'\n') > 0 { breaks(b'\n') } else { breaks(b'\r') };
         Error::Data(format!("{}, line {line}: {what}", self.name))
@@ -58,9 +59,16 @@ pub(super) fn read_to_end(mut input: impl Read, name: &str) -> Result<Vec<u8>> {
 }
 
 /// The sequence in a table, or one for each value of its sequence column.
-pub(super) fn read(bytes: &[u8], name: &str, options: &ReadOptions, progress: &Progress) -> Result<Vec<Sequence>> {
+pub(super) fn read(
+    bytes: &[u8],
+    name: &str,
+    options: &ReadOptions,
+    progress: &Progress,
+) -> Result<Vec<Sequence>> {
     if options.sequences && options.sequence_column.is_none() {
-        return Err(Error::Usage(format!("{name} is a table; name the column of sequences with --sequence-column")));
+        return Err(Error::Usage(format!(
+            "{name} is a table; name the column of sequences with --sequence-column"
+        )));
     }
     let decoded = encoding_rs::UTF_8.decode(bytes).0;
     let mut text = Text { name, text: &decoded, first_line: 1 };
@@ -79,7 +87,10 @@ pub(super) fn read(bytes: &[u8], name: &str, options: &ReadOptions, progress: &P
     let clock = Clock::read(&layout, &body, groups.as_deref(), text)?;
     layout.describe(name, clock.as_ref(), progress);
     if body.empty_rows() > 0 {
-        progress.note(&format!("{name}: took {} of empty cells as missing frames", count(body.empty_rows(), "row")));
+        progress.note(&format!(
+            "{name}: took {} of empty cells as missing frames",
+            count(body.empty_rows(), "row")
+        ));
     }
     let whole = layout.sequence_of(body, clock.as_ref(), text, options)?;
     let steps = |group: usize| clock.as_ref().and_then(|clock| clock.gapped_steps(group));

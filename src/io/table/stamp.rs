@@ -9,14 +9,46 @@ pub(super) const DAY: f64 = 86_400.0;
 
 /// Where both fit, the earlier is preferred. Two-digit years lead, since `%Y` takes those too.
 const DATES: &[&str] = &[
-    "%d/%m/%y", "%m/%d/%y", "%d.%m.%y", "%d-%m-%y", "%m-%d-%y", "%d-%b-%y", "%d %b %y", "%Y-%m-%d", "%Y/%m/%d",
-    "%Y.%m.%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y", "%m-%d-%Y", "%d-%b-%Y", "%d %b %Y", "%d %B %Y",
-    "%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y", "%a, %d %b %Y", "%A, %B %d, %Y", "%Y%m%d", "%Y-%m", "%b %Y",
+    "%d/%m/%y",
+    "%m/%d/%y",
+    "%d.%m.%y",
+    "%d-%m-%y",
+    "%m-%d-%y",
+    "%d-%b-%y",
+    "%d %b %y",
+    "%Y-%m-%d",
+    "%Y/%m/%d",
+    "%Y.%m.%d",
+    "%d/%m/%Y",
+    "%m/%d/%Y",
+    "%d.%m.%Y",
+    "%d-%m-%Y",
+    "%m-%d-%Y",
+    "%d-%b-%Y",
+    "%d %b %Y",
+    "%d %B %Y",
+    "%b %d, %Y",
+    "%B %d, %Y",
+    "%b %d %Y",
+    "%B %d %Y",
+    "%a, %d %b %Y",
+    "%A, %B %d, %Y",
+    "%Y%m%d",
+    "%Y-%m",
+    "%b %Y",
 ];
 const JOINTS: &[&str] = &[" ", "T", ", ", "_"];
 const TIMES: &[&str] = &[
-    "%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f %p", "%I:%M %p", "%H.%M.%S", "%H-%M-%S", "%H:%M:%S,%3f", "%H:%M:%S:%3f",
-    "%M:%S%.f", "%H%M%S",
+    "%H:%M:%S%.f",
+    "%H:%M",
+    "%I:%M:%S%.f %p",
+    "%I:%M %p",
+    "%H.%M.%S",
+    "%H-%M-%S",
+    "%H:%M:%S,%3f",
+    "%H:%M:%S:%3f",
+    "%M:%S%.f",
+    "%H%M%S",
 ];
 const ZONES: &[&str] = &["", "Z", " UTC", " GMT", "%:z", " %:z", "%#z"];
 
@@ -41,7 +73,8 @@ impl Stamp {
         if !(4..=48).contains(&cell.len()) || cell.bytes().filter(u8::is_ascii_digit).count() < 3 {
             return Vec::new();
         }
-        let after = |text, format| parse_and_remainder(&mut Parsed::new(), text, StrftimeItems::new(format)).ok();
+        let after =
+            |text, format| parse_and_remainder(&mut Parsed::new(), text, StrftimeItems::new(format)).ok();
         let mut found = Vec::new();
         for date in DATES.iter().chain(&[""]) {
             let Some(rest) = after(cell, date) else { continue };
@@ -63,7 +96,9 @@ impl Stamp {
         // The cell may be a shortened one, so the full forms are tried after its own.
         let full = |stamp: &Self| match stamp.format.strip_suffix("%H:%M") {
             Some(start) => vec![Self { has_date: stamp.has_date, ..Self::new(start, "", TIMES[0], "") }],
-            None if !stamp.has_time => TIMES[..2].iter().map(|time| Self::new(&stamp.format, " ", time, "")).collect(),
+            None if !stamp.has_time => {
+                TIMES[..2].iter().map(|time| Self::new(&stamp.format, " ", time, "")).collect()
+            }
             None => Vec::new(),
         };
         found.extend(found.iter().flat_map(full).collect::<Vec<_>>());

@@ -44,7 +44,10 @@ impl Lines {
         let mut line = Vec::new();
         let mut input = (&mut self.input).take(LONGEST_LINE as u64);
         if input.read_until(b'\n', &mut line).map_err(Error::io(self.name.as_ref()))? == LONGEST_LINE {
-            return Err(Error::Limit(format!("{}: a line is past the limit of {LONGEST_LINE} bytes", self.name)));
+            return Err(Error::Limit(format!(
+                "{}: a line is past the limit of {LONGEST_LINE} bytes",
+                self.name
+            )));
         }
         self.pending.push_str(&encoding_rs::UTF_8.decode_with_bom_removal(&line).0);
         Ok(!line.is_empty())
@@ -61,9 +64,16 @@ impl Lines {
 
 impl RowStream {
     /// Reads up to the first row of data, and no further.
-    pub fn new(input: Box<BufReader<dyn Read + Send>>, name: &'static str, options: &ReadOptions, progress: &Progress) -> Result<Self> {
+    pub fn new(
+        input: Box<BufReader<dyn Read + Send>>,
+        name: &'static str,
+        options: &ReadOptions,
+        progress: &Progress,
+    ) -> Result<Self> {
         if options.sequences || options.sequence_column.is_some() {
-            return Err(Error::Usage(format!("{name} is read as one sequence; leave out --sequences and --sequence-column")));
+            return Err(Error::Usage(format!(
+                "{name} is read as one sequence; leave out --sequences and --sequence-column"
+            )));
         }
         let mut lines = Lines { input, name, pending: String::new(), first_line: 1 };
         for _ in 0..super::head::SAMPLE_LINES {
@@ -117,10 +127,14 @@ impl RowStream {
             if self.stamps.len() == REMEMBERED_STAMPS {
                 self.stamps.pop_front();
             }
-            self.stamps.push_back(columns.iter().map(|&column| body.cells[column].get(row).to_owned()).collect());
+            self.stamps
+                .push_back(columns.iter().map(|&column| body.cells[column].get(row).to_owned()).collect());
             self.step += last_stride(&self.layout, &self.stamps, &columns).map_err(|what| {
                 let (stamp, label) = (body.cells[columns[0]].get(row), self.layout.label(columns[0]));
-                text.error(body.offsets[row], format!("the time {stamp:?} {what}; mend it, or ignore {label} with --exclude"))
+                text.error(
+                    body.offsets[row],
+                    format!("the time {stamp:?} {what}; mend it, or ignore {label} with --exclude"),
+                )
             })?;
             steps.push(self.step);
         }
@@ -132,7 +146,11 @@ impl RowStream {
 }
 
 /// The number of steps from the last stamp but one to the last.
-fn last_stride(layout: &Layout, stamps: &VecDeque<Vec<String>>, columns: &[usize]) -> std::result::Result<usize, &'static str> {
+fn last_stride(
+    layout: &Layout,
+    stamps: &VecDeque<Vec<String>>,
+    columns: &[usize],
+) -> std::result::Result<usize, &'static str> {
     let cell = |row: usize, column| stamps[row][usize::from(column != columns[0])].as_str();
     let readings = readings(layout, cell, stamps.len()).map_err(|_| "cannot be read like those before it")?;
     let grids = readings.into_iter().filter_map(|mut reading| {

@@ -28,7 +28,9 @@ where
     let separator = match format {
         Format::Table(separator) => separator.unwrap_or(b','),
         Format::Stream => b',',
-        _ => return Err(Error::Usage(format!("{} is to hold a table; name it .csv or .tsv", path.display()))),
+        _ => {
+            return Err(Error::Usage(format!("{} is to hold a table; name it .csv or .tsv", path.display())));
+        }
     };
     let mut text = Lines::new(separator, false);
     for row in rows {
@@ -55,9 +57,15 @@ impl Lines {
 
     fn words(&mut self, cell: &str) {
         let formula = cell.starts_with(['\t', '\r']) || cell.trim_start().starts_with(['=', '+', '-', '@']);
-        let cell: Cow<str> = if formula && !is_number(cell) && !is_missing(cell) { format!("'{cell}").into() } else { cell.into() };
+        let cell: Cow<str> = if formula && !is_number(cell) && !is_missing(cell) {
+            format!("'{cell}").into()
+        } else {
+            cell.into()
+        };
         // Every usual separator is quoted, since a spreadsheet may split on another than ours.
-        let splits = |byte: u8| byte == self.separator || b"\"\r\n;\t".contains(&byte) || (byte == b',' && !self.decimal_comma);
+        let splits = |byte: u8| {
+            byte == self.separator || b"\"\r\n;\t".contains(&byte) || (byte == b',' && !self.decimal_comma)
+        };
         if cell.bytes().any(splits) || (cell.is_empty() && self.separator == b' ') {
             self.bytes.extend(format!("\"{}\"", cell.replace('"', "\"\"")).bytes());
         } else {
@@ -95,7 +103,11 @@ pub(in crate::io) struct TableWriter {
 
 /// The table that frames came from, if it still describes them.
 fn table_of(frames: &Sequence) -> Option<&Table> {
-    frames.source.table.as_ref().filter(|table| table.len() == frames.len() && table.width() == frames.width())
+    frames
+        .source
+        .table
+        .as_ref()
+        .filter(|table| table.len() == frames.len() && table.width() == frames.width())
 }
 
 impl TableWriter {
@@ -103,7 +115,8 @@ impl TableWriter {
     pub fn new(out: Box<dyn Write + Send>, first: &Sequence, separator: Option<u8>) -> Self {
         let decimal_comma = table_of(first).is_some_and(|table| table.decimal_comma);
         let semicolons = decimal_comma || table_of(first).is_some_and(|table| table.separator == b';');
-        let separator = separator.filter(|&given| given != b',').unwrap_or(if semicolons { b';' } else { b',' });
+        let separator =
+            separator.filter(|&given| given != b',').unwrap_or(if semicolons { b';' } else { b',' });
         Self { out, separator, decimal_comma, columns: None }
     }
 
@@ -111,14 +124,19 @@ impl TableWriter {
         let columns = table_of(frames).map_or(frames.width(), |table| table.columns.len());
         match self.columns.replace(columns) {
             None => self.out.write_all(&self.header(frames))?,
-            Some(earlier) if earlier != columns => return Err(io::Error::other("the rows do not all have the same columns")),
+            Some(earlier) if earlier != columns => {
+                return Err(io::Error::other("the rows do not all have the same columns"));
+            }
             Some(_) => {}
         }
         let (rows, style) = ((PIECE_VALUES / frames.width()).max(1), (self.separator, self.decimal_comma));
-        let piece = |&start: &usize| format_rows(frames, start..frames.len().min(start + rows), Lines::new(style.0, style.1));
+        let piece = |&start: &usize| {
+            format_rows(frames, start..frames.len().min(start + rows), Lines::new(style.0, style.1))
+        };
         let starts: Vec<usize> = (0..frames.len()).step_by(rows).collect();
         for starts in starts.chunks(64) {
-            let pieces = if let [only] = starts { vec![piece(only)] } else { starts.par_iter().map(piece).collect() };
+            let pieces =
+                if let [only] = starts { vec![piece(only)] } else { starts.par_iter().map(piece).collect() };
             pieces.iter().try_for_each(|piece| self.out.write_all(piece))?;
         }
         self.out.flush()
@@ -131,7 +149,9 @@ impl TableWriter {
                 table.columns.iter().for_each(|column| text.words(&column.header[row]));
                 text.end_row();
             }
-        } else if let Some(names) = frames.source.channels.as_ref().filter(|names| names.len() == frames.width()) {
+        } else if let Some(names) =
+            frames.source.channels.as_ref().filter(|names| names.len() == frames.width())
+        {
             names.iter().for_each(|name| text.words(name));
             text.end_row();
         }
@@ -154,7 +174,9 @@ fn format_rows(frames: &Sequence, rows: Range<usize>, mut text: Lines) -> Vec<u8
             match (&column.content, table.row(frame)) {
                 (Content::Channel(channel), _) => text.number(values[*channel], depth),
                 (Content::Text(cells, _), Row::Given(row))
-                | (Content::Text(cells, Filler::Repeat), Row::Added { after: row, .. }) => text.words(cells.get(row)),
+                | (Content::Text(cells, Filler::Repeat), Row::Added { after: row, .. }) => {
+                    text.words(cells.get(row))
+                }
                 // Rounded to fifteen digits, so that 0.1 + 0.2 is written as 0.3.
                 (Content::Text(_, Filler::Number), Row::Added { time, .. }) => {
                     text.number(format!("{time:.14e}").parse().unwrap_or(time), Depth::F64);

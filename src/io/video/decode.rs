@@ -25,7 +25,10 @@ pub(in crate::io) fn read(path: &Path, options: &ReadOptions, progress: &Progres
     };
     let absolute = std::path::absolute(path).map_err(Error::io(path))?;
     // At another frame rate the sound would drift from the picture.
-    let sound = probe.sound_start.filter(|_| options.frame_rate.is_none()).map(|start| Sound { path: absolute, start });
+    let sound = probe
+        .sound_start
+        .filter(|_| options.frame_rate.is_none())
+        .map(|start| Sound { path: absolute, start });
     let source = Source { name: Some(name.clone()), frame_rate: probe.rate, sound, ..Source::default() };
     let length = probe.duration.zip(probe.rate).map(|(duration, rate)| (duration * rate).round() as usize);
 
@@ -81,7 +84,9 @@ fn check_whole(log: &Log, probe: &Probe, frames: usize, name: &str, progress: &P
         let why = log.failure.as_ref().or(complaint).map_or("its header promises more", String::as_str);
         let cure = if frames > 0 { format!("; --end {frames} reads that much") } else { String::new() };
         let frames = count(frames, "frame");
-        return Err(Error::Data(format!("{name} is damaged or cut short: it stops after {frames} ({why}){cure}")));
+        return Err(Error::Data(format!(
+            "{name} is damaged or cut short: it stops after {frames} ({why}){cure}"
+        )));
     }
     if let Some(complaint) = complaint {
         progress.note(&format!("{name} has damage that ffmpeg concealed ({complaint})"));

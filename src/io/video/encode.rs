@@ -70,7 +70,14 @@ pub(in crate::io) struct VideoWriter {
 }
 
 impl VideoWriter {
-    pub fn new(path: &Path, name: &str, container: Container, raster: Raster, rate: f64, sound: Option<Sound>) -> Result<Self> {
+    pub fn new(
+        path: &Path,
+        name: &str,
+        container: Container,
+        raster: Raster,
+        rate: f64,
+        sound: Option<Sound>,
+    ) -> Result<Self> {
         let given = match (raster.channels, raster.depth) {
             (1, Depth::U8) => "gray",
             (1, _) => "gray16le",
@@ -79,8 +86,20 @@ impl VideoWriter {
         };
         let size = format!("{}x{}", raster.width, raster.height);
         let mut command = ffmpeg::command("ffmpeg");
-        command.args(["-xerror", "-f", "rawvideo", "-pix_fmt", given, "-s", &size, "-framerate", &rate.to_string()]);
-        command.args(["-i", "pipe:0", "-fps_mode", "passthrough", "-c:v"]).args(container.picture_codec().split(' '));
+        command.args([
+            "-xerror",
+            "-f",
+            "rawvideo",
+            "-pix_fmt",
+            given,
+            "-s",
+            &size,
+            "-framerate",
+            &rate.to_string(),
+        ]);
+        command
+            .args(["-i", "pipe:0", "-fps_mode", "passthrough", "-c:v"])
+            .args(container.picture_codec().split(' '));
         if container != Container::Mkv {
             command.args(for_players(raster, container));
         } else if raster.width.min(raster.height) < 16 {
@@ -91,7 +110,8 @@ impl VideoWriter {
         let job = Job::start(command.stdin(Stdio::piped()), name)?;
         let mut pipe = job.stdin();
         let (sender, batches) = sync_channel::<Values>(2);
-        let feeder = std::thread::spawn(move || batches.iter().try_for_each(|batch| pipe.write_all(batch.bytes())));
+        let feeder =
+            std::thread::spawn(move || batches.iter().try_for_each(|batch| pipe.write_all(batch.bytes())));
         let (silent, name) = (path.to_owned(), name.to_owned());
         Ok(Self { job: Some(job), feed: Some((sender, feeder)), silent, name, container, rate, sound })
     }
@@ -112,7 +132,12 @@ impl VideoWriter {
         let (staged, _) = Staged::file(destination)?;
         let mut command = ffmpeg::command("ffmpeg");
         command.arg("-nostdin").args(ffmpeg::input(&self.silent));
-        command.args(["-ss", &format!("{:.6}", sound.start), "-t", &format!("{:.6}", frames as f64 / self.rate)]);
+        command.args([
+            "-ss",
+            &format!("{:.6}", sound.start),
+            "-t",
+            &format!("{:.6}", frames as f64 / self.rate),
+        ]);
         command.args(ffmpeg::input(&sound.path)).args(["-map", "0:v", "-map", "1:a", "-c:v", "copy", "-c:a"]);
         command.args(self.container.sound_codec().split(' '));
         self.container.output(&mut command, staged.path());
@@ -131,9 +156,14 @@ impl VideoWriter {
     fn check(&self, job: Job, fed: bool, task: &str) -> Result<()> {
         let log = job.wait();
         // Some versions report success after failing to write the end of the file.
-        let unwritten = log.complaints.into_iter().find(|line| line.contains("Error writing") || line.contains("Error closing"));
+        let unwritten = log
+            .complaints
+            .into_iter()
+            .find(|line| line.contains("Error writing") || line.contains("Error closing"));
         match log.failure.or(unwritten).or((!fed).then(|| "it stopped taking frames".into())) {
-            Some(why) => Err(Error::io(self.name.as_ref())(std::io::Error::other(format!("ffmpeg could not {task}: {why}")))),
+            Some(why) => Err(Error::io(self.name.as_ref())(std::io::Error::other(format!(
+                "ffmpeg could not {task}: {why}"
+            )))),
             None => Ok(()),
         }
     }
@@ -143,9 +173,12 @@ impl VideoWriter {
 fn for_players(raster: Raster, container: Container) -> Vec<String> {
     let (right, bottom) = (raster.width % 2, raster.height % 2);
     let matrix = if raster.height > 576 && container != Container::Avi { "bt709" } else { "smpte170m" };
-    let mut filters = format!("scale=out_color_matrix={matrix}:out_range=tv:flags=bicubic+accurate_rnd,format=yuv420p");
+    let mut filters =
+        format!("scale=out_color_matrix={matrix}:out_range=tv:flags=bicubic+accurate_rnd,format=yuv420p");
     if right + bottom > 0 {
-        filters = format!("pad=iw+{right}:ih+{bottom},fillborders=right={right}:bottom={bottom}:mode=smear,{filters}");
+        filters = format!(
+            "pad=iw+{right}:ih+{bottom},fillborders=right={right}:bottom={bottom}:mode=smear,{filters}"
+        );
     }
     let tags = ["-color_range", "tv", "-color_primaries", "bt709", "-color_trc", "bt709"];
     ["-vf", &filters, "-colorspace", matrix].into_iter().chain(tags).map(str::to_owned).collect()

@@ -116,11 +116,15 @@ fn read_log(errors: ChildStderr) -> Log {
             Some(("out_time_us", time)) => log.reached = time.parse::<f64>().ok().map(|time| time / 1e6),
             Some(_) => {}
             // The muxer's remarks on time stamps do not bear on the frames.
-            None if line.is_empty() || line.starts_with("[image2pipe") || line.starts_with("Last message") => {}
+            None if line.is_empty()
+                || line.starts_with("[image2pipe")
+                || line.starts_with("Last message") => {}
             None => {
                 log.cut_short |= line.contains("partial file") || line.contains("ended prematurely");
-                let text = line.split_once("] ").filter(|_| line.starts_with('[')).map_or(line, |(_, text)| text);
-                let text = text.rsplit_once(": ").filter(|_| text.starts_with("file:")).map_or(text, |(_, why)| why);
+                let text =
+                    line.split_once("] ").filter(|_| line.starts_with('[')).map_or(line, |(_, text)| text);
+                let text =
+                    text.rsplit_once(": ").filter(|_| text.starts_with("file:")).map_or(text, |(_, why)| why);
                 if log.complaints.len() < 3 {
                     log.complaints.push(text.to_owned());
                 }

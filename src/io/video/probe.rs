@@ -32,8 +32,10 @@ pub(super) fn probe(path: &Path, name: &str) -> Result<Probe> {
     }
     let report: Value = serde_json::from_str(&String::from_utf8_lossy(&text)).unwrap_or_default();
     let streams = report["streams"].as_array().map_or(&[][..], Vec::as_slice);
-    let is_picture = |stream: &&Value| stream["codec_type"] == "video" && stream["disposition"]["attached_pic"] != 1;
-    let video = streams.iter().find(is_picture).ok_or_else(|| Error::Data(format!("{name} holds no video")))?;
+    let is_picture =
+        |stream: &&Value| stream["codec_type"] == "video" && stream["disposition"]["attached_pic"] != 1;
+    let video =
+        streams.iter().find(is_picture).ok_or_else(|| Error::Data(format!("{name} holds no video")))?;
     let format = &report["format"];
 
     let positive = |value: &Value| number(value).filter(|number| *number > 0.0);
@@ -61,7 +63,9 @@ fn number(value: &Value) -> Option<f64> {
     let text = value.as_str()?;
     let number = match text.split_once('/') {
         Some((above, below)) => above.parse::<f64>().ok()? / below.parse::<f64>().ok()?,
-        None => text.split(':').try_fold(0.0, |total, part| Some(total * 60.0 + part.parse::<f64>().ok()?))?,
+        None => {
+            text.split(':').try_fold(0.0, |total, part| Some(total * 60.0 + part.parse::<f64>().ok()?))?
+        }
     };
     number.is_finite().then_some(number)
 }
