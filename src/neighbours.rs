@@ -21,12 +21,16 @@ pub(crate) struct Neighbours(Box<Search>);
 
 /// kiddo's dimension is a constant, so points are padded with zeros to the next size that is built.
 fn tree<const K: usize>(points: &DMatrix<f64>) -> Option<Box<Search>> {
-    let padded = |point: &[f64]| -> [f64; K] { std::array::from_fn(|i| point.get(i).copied().unwrap_or(0.0)) };
+    let padded =
+        |point: &[f64]| -> [f64; K] { std::array::from_fn(|i| point.get(i).copied().unwrap_or(0.0)) };
     let entries: Vec<[f64; K]> = points.as_slice().chunks_exact(points.nrows()).map(padded).collect();
     let tree = ImmutableKdTree::<f64, K>::new_from_slice(&entries).ok()?;
     Some(Box::new(move |query, count| {
         let found = tree.query(&padded(query)).nearest_n::<SquaredEuclidean<f64>>(count).execute();
-        found.iter().map(|hit| Neighbour { index: hit.item as usize, squared_distance: hit.distance }).collect()
+        found
+            .iter()
+            .map(|hit| Neighbour { index: hit.item as usize, squared_distance: hit.distance })
+            .collect()
     }))
 }
 
@@ -76,7 +80,8 @@ mod tests {
             let points = DMatrix::from_fn(dim, 300, |i, j| distinct[(i, j.min(149))]);
             let index = Neighbours::new(&points);
             for query in random_matrix(dim, 20, 99).column_iter() {
-                let mut exact: Vec<f64> = points.column_iter().map(|point| (point - query).norm_squared()).collect();
+                let mut exact: Vec<f64> =
+                    points.column_iter().map(|point| (point - query).norm_squared()).collect();
                 exact.sort_by(f64::total_cmp);
                 for count in [9, 400] {
                     let found = index.nearest(query.as_slice(), count);

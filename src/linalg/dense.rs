@@ -57,12 +57,23 @@ pub(crate) fn outer<T: Real>(a: MatRef<T>) -> DMatrix<T> {
     let mut out = DMatrix::zeros(a.nrows(), a.nrows());
     let threads = threads_for(out.len() * a.ncols() / 2);
     let (lower, full) = (BlockStructure::TriangularLower, BlockStructure::Rectangular);
-    triangular::matmul(view_mut(&mut out), lower, Accum::Replace, a, full, a.transpose(), full, T::one(), threads);
+    triangular::matmul(
+        view_mut(&mut out),
+        lower,
+        Accum::Replace,
+        a,
+        full,
+        a.transpose(),
+        full,
+        T::one(),
+        threads,
+    );
     out.fill_upper_triangle_with_lower_triangle();
     out
 }
 
-/// Overwrites the lower triangle of a positive definite matrix with its Cholesky factor. No jitter.
+/// Overwrites the lower triangle of a positive definite matrix with its Cholesky factor, and the
+/// upper with scratch values. No jitter.
 pub(crate) fn cholesky_exact(matrix: &mut DMatrix<f64>) -> Result<()> {
     let size = matrix.nrows();
     let threads = threads_for(size.pow(3) / 12);
@@ -81,14 +92,18 @@ pub(crate) fn cholesky_exact(matrix: &mut DMatrix<f64>) -> Result<()> {
 /// of itself, then by a hundred times more, up to 1e-6. Past that the matrix is truly indefinite.
 pub(crate) fn cholesky(matrix: &DMatrix<f64>) -> Result<DMatrix<f64>> {
     let floor = matrix.diagonal().amax() * 1e-6 + 1e-290;
-    let attempt = |jitter: f64| {
+    let attempt = |jitter: f64| -> Result<DMatrix<f64>> {
         let mut factor = matrix.lower_triangle();
         for i in 0..factor.nrows() {
             factor[(i, i)] += jitter * factor[(i, i)].max(floor);
         }
-        cholesky_exact(&mut factor).map(|()| factor)
+        cholesky_exact(&mut factor)?;
+        factor.fill_upper_triangle(0.0, 1);
+        Ok(factor)
     };
-    [1e-12, 1e-10, 1e-8, 1e-6].into_iter().fold(attempt(0.0), |result, jitter| result.or_else(|_| attempt(jitter)))
+    [1e-12, 1e-10, 1e-8, 1e-6]
+        .into_iter()
+        .fold(attempt(0.0), |result, jitter| result.or_else(|_| attempt(jitter)))
 }
 
 /// L⁻¹B, for a lower triangular L.
@@ -131,5 +146,9 @@ pub(crate) fn symmetric_eigen(matrix: &DMatrix<f64>) -> Result<(DVector<f64>, DM
 /// log Σ exp(xᵢ), without overflow or underflow.
 pub(crate) fn log_sum_exp(values: &[f64]) -> f64 {
     let top = values.iter().copied().fold(f64::NEG_INFINITY, f64::max);
-    if top.is_infinite() { top } else { top + values.iter().map(|value| (value - top).exp()).sum::<f64>().ln() }
+    if top.is_infinite() {
+        top
+    } else {
+        top + values.iter().map(|value| (value - top).exp()).sum::<f64>().ln()
+    }
 }

@@ -72,7 +72,9 @@ pub(crate) fn leading_eigen(
     mut apply: impl FnMut(DMatrix<f64>) -> Result<DMatrix<f64>>,
 ) -> Result<(DVector<f64>, DMatrix<f64>)> {
     let width = (count + 2).next_multiple_of(4);
-    let leading = |(values, vectors): (DVector<f64>, DMatrix<f64>)| (values.rows(0, count).into(), vectors.columns(0, count).into());
+    let leading = |(values, vectors): (DVector<f64>, DMatrix<f64>)| {
+        (values.rows(0, count).into(), vectors.columns(0, count).into())
+    };
     if size <= 10 * width {
         return symmetric_eigen(&apply(DMatrix::identity(size, size))?).map(leading);
     }
@@ -91,8 +93,12 @@ pub(crate) fn leading_eigen(
         let (values, mixtures): (DVector<f64>, DMatrix<f64>) = leading(symmetric_eigen(&projected)?);
         let vectors = mul(&basis, &mixtures);
         let residuals = mul(&images, &mixtures) - &vectors * DMatrix::from_diagonal(&values);
-        let small = |(residual, value): (nalgebra::DVectorView<f64>, &f64)| residual.norm() <= tolerance * value.max(1e-6 * values[0]);
-        if residuals.column_iter().zip(values.iter()).all(small) || known + width > size.min(MOST_BLOCKS * width) {
+        let small = |(residual, value): (nalgebra::DVectorView<f64>, &f64)| {
+            residual.norm() <= tolerance * value.max(1e-6 * values[0])
+        };
+        if residuals.column_iter().zip(values.iter()).all(small)
+            || known + width > size.min(MOST_BLOCKS * width)
+        {
             return Ok((values, vectors));
         }
     }

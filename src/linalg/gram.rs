@@ -88,7 +88,9 @@ impl<const PIXELS: usize, F: Fn(&[u32], &[u32], &mut Tile) + Sync> Words<PIXELS,
             let strips = out.as_mut_slice().par_chunks_mut(PANEL * a.len()).zip(right.par_chunks(panel_len));
             strips.enumerate().with_max_len(1).for_each(|(strip, (columns, right))| {
                 let mut tile = [[0; PANEL]; PANEL];
-                for (i, left) in packed_a.chunks(panel_len).enumerate().skip(if b.is_some() { 0 } else { strip }) {
+                for (i, left) in
+                    packed_a.chunks(panel_len).enumerate().skip(if b.is_some() { 0 } else { strip })
+                {
                     (self.multiply)(left, right, &mut tile);
                     for (column, sums) in columns.chunks_mut(a.len()).zip(&tile) {
                         for (slot, &sum) in column[i * PANEL..].iter_mut().zip(sums) {
@@ -111,9 +113,18 @@ fn block(frame: &[u8], start: usize) -> [u8; BLOCK] {
 }
 
 fn multiply_portable(left: &[u32], right: &[u32], tile: &mut Tile) {
-    let panel = |words| MatRef::<f32>::from_column_major_slice(bytemuck::cast_slice(words), PANEL, left.len() / PANEL);
+    let panel = |words| {
+        MatRef::<f32>::from_column_major_slice(bytemuck::cast_slice(words), PANEL, left.len() / PANEL)
+    };
     let mut sums = faer::Mat::zeros(PANEL, PANEL);
-    faer::linalg::matmul::matmul(&mut sums, Accum::Replace, panel(left), panel(right).transpose(), 1.0, Par::Seq);
+    faer::linalg::matmul::matmul(
+        &mut sums,
+        Accum::Replace,
+        panel(left),
+        panel(right).transpose(),
+        1.0,
+        Par::Seq,
+    );
     *tile = std::array::from_fn(|j| std::array::from_fn(|i| sums[(i, j)] as i32));
 }
 
@@ -132,7 +143,9 @@ fn multiply_tiled<V: bytemuck::Pod, const VECTORS: usize, const SPAN: usize>(
         for j in (0..PANEL / SPAN).map(|j| j * SPAN) {
             let mut sums = [[V::zeroed(); VECTORS]; SPAN];
             for (left, right) in left.iter().zip(right) {
-                let load = |v: usize| bytemuck::pod_read_unaligned(bytemuck::cast_slice(&left[i + v * lanes..][..lanes]));
+                let load = |v: usize| {
+                    bytemuck::pod_read_unaligned(bytemuck::cast_slice(&left[i + v * lanes..][..lanes]))
+                };
                 let vectors: [V; VECTORS] = std::array::from_fn(load);
                 for (sums, &word) in sums.iter_mut().zip(&right[j..j + SPAN]) {
                     for (sum, &vector) in sums.iter_mut().zip(&vectors) {
@@ -151,7 +164,12 @@ fn multiply_tiled<V: bytemuck::Pod, const VECTORS: usize, const SPAN: usize>(
 /// sum is then too large by 128 times the sum of the right frame's bytes.
 #[cfg(any(test, target_arch = "x86_64"))]
 #[inline(always)]
-fn multiply_bytes<V: bytemuck::Pod>(left: &[u32], right: &[u32], tile: &mut Tile, add_products: impl Fn(V, V, u32) -> V) {
+fn multiply_bytes<V: bytemuck::Pod>(
+    left: &[u32],
+    right: &[u32],
+    tile: &mut Tile,
+    add_products: impl Fn(V, V, u32) -> V,
+) {
     multiply_tiled::<V, 3, 8>(left, right, tile, &add_products);
     let mut totals = [0i32; PANEL];
     for words in right.as_chunks::<PANEL>().0 {
@@ -203,13 +221,17 @@ fn distances_by(path: Path, a: &[&[u8]], b: Option<&[&[u8]]>) -> DMatrix<f64> {
         #[cfg(target_arch = "x86_64")]
         Path::Avx2 => {
             // SAFETY: `Path::available` offers this path only where the processor has AVX2.
-            let multiply = |left: &[u32], right: &[u32], tile: &mut Tile| unsafe { x86::multiply_avx2(left, right, tile) };
+            let multiply = |left: &[u32], right: &[u32], tile: &mut Tile| unsafe {
+                x86::multiply_avx2(left, right, tile)
+            };
             distances(&Words::<2, _> { multiply }, a, b)
         }
         #[cfg(target_arch = "x86_64")]
         Path::Vnni => {
             // SAFETY: `Path::available` offers this path only where the processor has AVX-512 and VNNI.
-            let multiply = |left: &[u32], right: &[u32], tile: &mut Tile| unsafe { x86::multiply_vnni(left, right, tile) };
+            let multiply = |left: &[u32], right: &[u32], tile: &mut Tile| unsafe {
+                x86::multiply_vnni(left, right, tile)
+            };
             distances(&Words::<4, _> { multiply }, a, b)
         }
     }
@@ -224,11 +246,18 @@ fn distances<const PIXELS: usize>(
     if out.is_empty() {
         return out;
     }
-    let changes = |&start: &usize| a.iter().chain(b.unwrap_or(&[])).any(|frame| block(frame, start) != block(a[0], start));
+    let changes = |&start: &usize| {
+        a.iter().chain(b.unwrap_or(&[])).any(|frame| block(frame, start) != block(a[0], start))
+    };
     let blocks: Vec<usize> = (0..a[0].len()).into_par_iter().step_by(BLOCK).filter(changes).collect();
     let norms = |frames: &[&[u8]]| -> Vec<f64> {
-        let energy = |frame, start| block(frame, start).map(|pixel| (i32::from(pixel) - 128).pow(2)).iter().sum::<i32>();
-        frames.par_iter().map(|frame| blocks.iter().map(|&start| i64::from(energy(frame, start))).sum::<i64>() as f64).collect()
+        let energy = |frame, start| {
+            block(frame, start).map(|pixel| (i32::from(pixel) - 128).pow(2)).iter().sum::<i32>()
+        };
+        frames
+            .par_iter()
+            .map(|frame| blocks.iter().map(|&start| i64::from(energy(frame, start))).sum::<i64>() as f64)
+            .collect()
     };
     let norms_a = norms(a);
     let norms_b = b.map_or_else(|| norms_a.clone(), norms);
@@ -251,7 +280,8 @@ mod tests {
         multiply_bytes::<[u32; 16]>(left, right, tile, |sum, vector, word| {
             std::array::from_fn(|lane| {
                 let pairs = vector[lane].to_le_bytes().into_iter().zip(word.to_le_bytes());
-                sum[lane].wrapping_add_signed(pairs.map(|(a, b)| i32::from(a ^ 128) * i32::from(b as i8)).sum())
+                sum[lane]
+                    .wrapping_add_signed(pairs.map(|(a, b)| i32::from(a ^ 128) * i32::from(b as i8)).sum())
             })
         });
     }
@@ -261,7 +291,9 @@ mod tests {
         let mut rng = StdRng::seed_from_u64(1);
         for (count, width) in [(2, 1), (53, 37), (7, 4099), (101, 2500)] {
             // Extreme values would show saturation; the constant stretch is skipped.
-            let mut pixel = |i: usize| if (16..40).contains(&i) { 9 } else { [0, 255, rng.random()][rng.random_range(0..3)] };
+            let mut pixel = |i: usize| {
+                if (16..40).contains(&i) { 9 } else { [0, 255, rng.random()][rng.random_range(0..3)] }
+            };
             let frames: Vec<Vec<u8>> = (0..count).map(|_| (0..width).map(&mut pixel).collect()).collect();
             let a: Vec<&[u8]> = frames.iter().map(Vec::as_slice).collect();
             let exact = DMatrix::from_fn(count, count, |i, j| {
@@ -269,7 +301,9 @@ mod tests {
             });
             for b in [None, Some(&a[1..])] {
                 let emulated = distances(&Words::<4, _> { multiply: emulated_vnni }, &a, b);
-                for got in Path::available().into_iter().map(|path| distances_by(path, &a, b)).chain([emulated]) {
+                for got in
+                    Path::available().into_iter().map(|path| distances_by(path, &a, b)).chain([emulated])
+                {
                     match b {
                         None => assert_eq!(got.lower_triangle(), exact.lower_triangle()),
                         Some(_) => assert_eq!(got, exact.columns(1, count - 1)),

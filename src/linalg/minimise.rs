@@ -33,7 +33,10 @@ impl Problem<'_, '_> {
             search.best = (cost, point.to_vec());
         }
         // On a NaN, argmin's line search would ignore its limit of iterations.
-        if search.evaluations_left == 0 || !cost.is_finite() || !gradient.iter().all(|slope| slope.is_finite()) {
+        if search.evaluations_left == 0
+            || !cost.is_finite()
+            || !gradient.iter().all(|slope| slope.is_finite())
+        {
             return Err(argmin::core::Error::msg("the search is over"));
         }
         search.evaluations_left -= 1;
@@ -61,11 +64,18 @@ impl Gradient for Problem<'_, '_> {
 
 /// The best point that L-BFGS finds from `start` in about so many `evaluations` of `function`,
 /// which returns a cost and its gradient. The result is never worse than `start`.
-pub(crate) fn minimise(start: Vec<f64>, evaluations: usize, mut function: impl FnMut(&[f64]) -> (f64, Vec<f64>)) -> Vec<f64> {
+pub(crate) fn minimise(
+    start: Vec<f64>,
+    evaluations: usize,
+    mut function: impl FnMut(&[f64]) -> (f64, Vec<f64>),
+) -> Vec<f64> {
     let best = (f64::INFINITY, start.clone());
-    let search = RefCell::new(Search { function: &mut function, last: None, best, evaluations_left: evaluations });
+    let search =
+        RefCell::new(Search { function: &mut function, last: None, best, evaluations_left: evaluations });
     let solver = LBFGS::new(MoreThuenteLineSearch::new(), 10);
     // However the run ends, the best point seen is the answer.
-    let _ = Executor::new(Problem(&search), solver).configure(|state| state.param(start).max_iters(evaluations as u64)).run();
+    let _ = Executor::new(Problem(&search), solver)
+        .configure(|state| state.param(start).max_iters(evaluations as u64))
+        .run();
     search.into_inner().best.1
 }

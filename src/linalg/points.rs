@@ -3,7 +3,8 @@
 use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
 
-use super::{Real, outer, tr_mul, view};
+use super::{Real, cholesky, mul_tr, outer, solve_cholesky, tr_mul, view};
+use crate::error::Result;
 
 /// A matrix of zeros whose pages are not touched until they are written.
 pub(crate) fn zeros<T: Real>(rows: usize, columns: usize) -> DMatrix<T> {
@@ -25,6 +26,16 @@ pub(crate) fn translate(points: &mut DMatrix<f64>, scale: f64, shift: &DVector<f
     points.column_iter_mut().for_each(|mut point| point.axpy(scale, shift, 1.0));
 }
 
+/// Writes into `out` the sum of some points, each given by its index and its weight.
+pub(crate) fn blend_columns(points: &DMatrix<f64>, blend: &[(usize, f64)], out: &mut [f64]) {
+    out.fill(0.0);
+    for &(frame, weight) in blend {
+        out.iter_mut()
+            .zip(&points.as_slice()[frame * points.nrows()..])
+            .for_each(|(sum, value)| *sum += weight * value);
+    }
+}
+
 /// The mean of the points, and the points less their mean.
 pub(crate) fn centred(mut points: DMatrix<f64>) -> (DVector<f64>, DMatrix<f64>) {
     let mean = points.column_mean();
@@ -35,6 +46,17 @@ pub(crate) fn centred(mut points: DMatrix<f64>) -> (DVector<f64>, DMatrix<f64>) 
 /// The mean of xxᵀ over the points.
 pub(crate) fn second_moment(points: &DMatrix<f64>) -> DMatrix<f64> {
     outer(view(points)) / points.ncols().max(1) as f64
+}
+
+/// The A and b for which A·input + b is nearest to each output, by least squares.
+pub(crate) fn regression(
+    inputs: DMatrix<f64>,
+    outputs: DMatrix<f64>,
+) -> Result<(DMatrix<f64>, DVector<f64>)> {
+    let ((centre, inputs), (mean, outputs)) = (centred(inputs), centred(outputs));
+    let slope = solve_cholesky(&cholesky(&outer(view(&inputs)))?, mul_tr(&inputs, &outputs)).transpose();
+    let offset = mean - &slope * centre;
+    Ok((slope, offset))
 }
 
 /// ‖a − b‖².
@@ -54,10 +76,15 @@ pub(crate) fn squared_distances(a: &DMatrix<f64>, b: &DMatrix<f64>) -> DMatrix<f
     let norms: Vec<f64> = a.column_iter().map(|point| point.norm_squared()).collect();
     let mut out = tr_mul(a, b);
     let least = (1 << 15) / a.ncols().max(1) + 1;
-    out.as_mut_slice().par_chunks_mut(a.ncols().max(1)).with_min_len(least).enumerate().for_each(|(j, column)| {
-        let own = b.column(j).norm_squared();
-        column.iter_mut().zip(&norms).for_each(|(slot, norm)| *slot = (norm + own - 2.0 * *slot).max(0.0));
-    });
+    out.as_mut_slice().par_chunks_mut(a.ncols().max(1)).with_min_len(least).enumerate().for_each(
+        |(j, column)| {
+            let own = b.column(j).norm_squared();
+            column
+                .iter_mut()
+                .zip(&norms)
+                .for_each(|(slot, norm)| *slot = (norm + own - 2.0 * *slot).max(0.0));
+        },
+    );
     out
 }
 

@@ -1,0 +1,86 @@
+//! Missing values, and a first guess at them for the steps of fitting that need whole frames.
+
+use rayon::prelude::*;
+
+use crate::error::Result;
+use crate::linalg::quantile;
+use crate::sequence::{Scalar, Sequence, Values, with_depth, with_values};
+
+impl Sequence {
+    /// Whether any value is missing.
+    pub fn has_gaps(&self) -> bool {
+        self.values().depth().peak().is_none()
+            && with_values!(self.values(), values => values.par_chunks(1 << 16).any(|chunk| {
+                chunk.iter().fold(false, |any, &value| any | Into::<f64>::into(value).is_nan())
+            }))
+    }
+
+    /// A share of each frame's values.
+    pub(crate) fn frames(&self) -> impl Iterator<Item = Values> {
+        (0..self.len()).map(|t| self.values().slice(t * self.width()..(t + 1) * self.width()))
+    }
+
+    /// The same frames with other values, of any type.
+    pub(crate) fn with_values(&self, values: impl Into<Values>) -> Result<Self> {
+        Ok(Self::new(values, self.shape())?.with_source(self.source.clone()))
+    }
+}
+
+/// Fills each channel's gaps by straight lines in time, and one that is never seen with `fallback`.
+pub(crate) fn interpolated(sequence: &Sequence, fallback: &[f64]) -> Result<Sequence> {
+    if !sequence.has_gaps() {
+        return Ok(sequence.clone());
+    }
+    let (len, width) = (sequence.len(), sequence.width());
+    with_depth!(sequence.values().depth(), T => {
+        let mut values = sequence.values().to_vec::<T>();
+        // For each channel, the first step of its open gap and the value before it.
+        let mut open: Vec<(usize, Option<f64>)> = vec![(0, None); width];
+        for t in 0..=len {
+            for (channel, (start, before)) in open.iter_mut().enumerate() {
+                let after = values.get(t * width + channel).map(|&value| Into::<f64>::into(value));
+                if after.is_some_and(f64::is_nan) {
+                    continue;
+                }
+                let from = before.or(after).unwrap_or(fallback[channel]);
+                let slope = (after.unwrap_or(from) - from) / (t + 1 - *start) as f64;
+                (*start..t).for_each(|step| values[step * width + channel] = T::nearest(from + slope * (step + 1 - *start) as f64));
+                (*start, *before) = (t + 1, after);
+            }
+        }
+        sequence.with_values(values)
+    })
+}
+
+/// The series with brief, wild excursions marked as missing: values far from the median of their
+/// neighbours in time, by the measure of that channel's larger steps.
+pub(crate) fn without_spikes(sequence: &Sequence) -> Result<Sequence> {
+    const REACH: usize = 3;
+    const WILD: f64 = 8.0;
+    let (len, width) = (sequence.len(), sequence.width());
+    let mut values = sequence.values().to_vec::<f64>();
+    let spikes = |channel: usize| -> Vec<usize> {
+        let series: Vec<f64> = values[channel..].iter().step_by(width).copied().collect();
+        let step = quantile(
+            series.windows(2).map(|pair| (pair[1] - pair[0]).abs()).filter(|step| !step.is_nan()),
+            0.75,
+        );
+        let usual = |t: usize| {
+            quantile(
+                series[t.saturating_sub(REACH)..len.min(t + REACH + 1)]
+                    .iter()
+                    .copied()
+                    .filter(|value| !value.is_nan()),
+                0.5,
+            )
+        };
+        // A channel that mostly holds still, such as a switch, has no usual step to judge by.
+        (0..len)
+            .filter(|&t| step > 0.0 && (series[t] - usual(t)).abs() > WILD * step)
+            .map(|t| t * width + channel)
+            .collect()
+    };
+    let found: Vec<usize> = (0..width).into_par_iter().flat_map_iter(spikes).collect();
+    found.into_iter().for_each(|index| values[index] = f64::NAN);
+    sequence.with_values(values)
+}

@@ -1,0 +1,133 @@
+//! Dynamic kernel PCA over a fixed set of features, in time linear in the number of frames.
+//!
+//! With f = wᵀφ, eliminating the path from cost (8) leaves fᵀ(I + P)⁻¹f + λ‖f‖². The first term is
+//! the sum of f's squared prediction errors under the prior, which a Kalman filter gives in one pass.
+//! Constraints (9)-(10) are put on f's values, which differ from the path only by those errors.
+//! The result is a generalised eigenproblem the size of φ.
+
+use nalgebra::{DMatrix, DVector};
+use rayon::prelude::*;
+
+use super::chain::{Glide, Whitener};
+use crate::error::Result;
+use crate::kernel::Kernel;
+use crate::linalg::{
+    cholesky, evenly_spaced, farthest_points, leading_eigen, mul, outer, quantile, side_by_side, solve_lower,
+    solve_lower_transposed, squared_distances, view,
+};
+
+const MOST_LANDMARKS: usize = 400;
+/// Landmarks are chosen among this many frames at most.
+const MOST_CANDIDATES: usize = 8000;
+/// Frames whose features are held at one time.
+pub(super) const CHUNK: usize = 4096;
+
+/// Points that cover the training frames evenly, whatever the time spent near each.
+#[derive(Clone)]
+pub(super) struct Landmarks {
+    pub points: DMatrix<f64>,
+    /// The typical distance from one to the next.
+    pub spacing: f64,
+}
+
+impl Landmarks {
+    pub fn choose(sequences: &[DMatrix<f64>]) -> Self {
+        let frames = side_by_side(sequences);
+        let candidates = frames.select_columns(&evenly_spaced(frames.ncols(), MOST_CANDIDATES));
+        let points = candidates.select_columns(&farthest_points(&candidates, MOST_LANDMARKS).0);
+        // On a curve, landmarks crowd far closer than any useful kernel is narrow.
+        let floor = 0.01 * candidates.column_variance().sum();
+        Self { spacing: nearest_gap(&points).max(floor).max(f64::MIN_POSITIVE).sqrt(), points }
+    }
+}
+
+/// The median squared distance from a point to its nearest other.
+pub(super) fn nearest_gap(points: &DMatrix<f64>) -> f64 {
+    let mut distances = squared_distances(points, points);
+    distances.fill_diagonal(f64::INFINITY);
+    quantile(distances.column_iter().map(|column| column.min()).filter(|gap| gap.is_finite()), 0.5)
+}
+
+/// The kernel between each of `centres` and each of `frames`.
+pub(super) fn kernel_features(kernel: Kernel, centres: &DMatrix<f64>, frames: &DMatrix<f64>) -> DMatrix<f64> {
+    let mut features = squared_distances(centres, frames);
+    kernel.apply(features.as_mut_slice());
+    features
+}
+
+/// The sums over frames that the eigenproblem needs.
+pub(super) struct Moments {
+    mean: DVector<f64>,
+    covariance: DMatrix<f64>,
+    roughness: DMatrix<f64>,
+}
+
+/// The smoothest and best predicted functions of the features.
+pub(super) struct Solution {
+    /// One row for each function, which has zero mean and unit variance over the training frames.
+    pub weights: DMatrix<f64>,
+    pub offset: DVector<f64>,
+    /// Each function's variance over its cost, largest first.
+    pub eigenvalues: DVector<f64>,
+}
+
+impl Moments {
+    /// One pass over `sequences`, whose frames `features` maps to `size` values each.
+    pub fn gather(
+        sequences: &[DMatrix<f64>],
+        glide: Glide,
+        size: usize,
+        features: impl Fn(DMatrix<f64>) -> DMatrix<f64> + Sync,
+    ) -> Self {
+        let (mut sum, mut square, mut roughness) =
+            (DVector::zeros(size), DMatrix::zeros(size, size), DMatrix::zeros(size, size));
+        let mut add = |batch: &mut Vec<(DMatrix<f64>, DMatrix<f64>)>| {
+            let values = side_by_side(batch.iter().map(|part| &part.0));
+            let errors = side_by_side(batch.iter().map(|part| &part.1));
+            batch.clear();
+            sum += values.column_sum();
+            let products: Vec<_> = [values, errors].par_iter().map(|matrix| outer(view(matrix))).collect();
+            square += &products[0];
+            roughness += &products[1];
+        };
+        // Short sequences are batched, so that each product is large enough to be efficient.
+        let (mut batch, mut total) = (Vec::new(), 0);
+        for sequence in sequences {
+            let mut whitener = Whitener::new(glide, size);
+            for start in (0..sequence.ncols()).step_by(CHUNK) {
+                if batch.iter().map(|(values, _): &(DMatrix<f64>, _)| values.ncols()).sum::<usize>()
+                    >= CHUNK / 2
+                {
+                    add(&mut batch);
+                }
+                let values = features(sequence.columns(start, CHUNK.min(sequence.ncols() - start)).into());
+                let mut errors = values.clone();
+                whitener.whiten(&mut errors);
+                total += values.ncols();
+                batch.push((values, errors));
+            }
+        }
+        add(&mut batch);
+        let mean = sum / total as f64;
+        Self { covariance: square / total as f64 - &mean * mean.transpose(), mean, roughness }
+    }
+
+    /// Up to `count` functions. `norm` is the matrix of ‖f‖² in the weights.
+    pub fn solve(&self, norm: &DMatrix<f64>, lambda: f64, count: usize) -> Result<Solution> {
+        let size = self.mean.len();
+        // A wide kernel's features are dependent to rounding error; this ridge drops those directions.
+        let ridge = 1e-10 * (self.roughness.diagonal().mean() + lambda);
+        let factor = cholesky(&(&self.roughness + norm * lambda + DMatrix::identity(size, size) * ridge))?;
+        let apply =
+            |block| Ok(solve_lower(&factor, mul(&self.covariance, &solve_lower_transposed(&factor, block))));
+        let (eigenvalues, vectors) = leading_eigen(size, count.min(size), 1e-4, apply)?;
+        let kept = eigenvalues.iter().filter(|&&value| value > 1e-9 * eigenvalues[0].abs()).count();
+        let mut weights = solve_lower_transposed(&factor, vectors.columns(0, kept).into()).transpose();
+        weights.row_iter_mut().zip(eigenvalues.iter()).for_each(|(mut row, value)| row /= value.sqrt());
+        Ok(Solution {
+            offset: -(&weights * &self.mean),
+            weights,
+            eigenvalues: eigenvalues.rows(0, kept).into(),
+        })
+    }
+}

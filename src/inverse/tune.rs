@@ -1,0 +1,149 @@
+//! Chooses f's settings by how well the latents of held-out stretches predict their own future.
+
+use nalgebra::DMatrix;
+
+use super::chain::Glide;
+use super::landmarks::{Landmarks, Moments};
+use super::map::{Features, KernelKind, Recipe, thin};
+use crate::error::Result;
+use crate::linalg::{centred, second_moment, side_by_side};
+
+/// Candidates are fitted to this many frames at most, and judged on a quarter as many.
+const MOST_FRAMES: usize = 4000;
+/// Candidates are compared on this many eigenvectors, harmonics and all.
+const COMPARED: usize = 3;
+/// f's errors vary in size from place to place, and bend the latents wherever they pass for motion.
+/// So the prior allows for this many times their likeliest variance.
+const CAUTION: f64 = 30.0;
+
+/// The settings that the user has fixed.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Choices {
+    pub dim: Option<usize>,
+    pub components: Option<usize>,
+    pub width: Option<f64>,
+    pub lambda: Option<f64>,
+    pub momentum: Option<f64>,
+    pub jitter: Option<f64>,
+}
+
+/// The fixed value alone, or else the candidates.
+fn options<T: Copy>(fixed: Option<T>, candidates: &[T]) -> Vec<T> {
+    fixed.map_or_else(|| candidates.to_vec(), |value| vec![value])
+}
+
+/// The information, in nats a frame, that the past of `latents` gives about their next value.
+fn predictability(latents: &[DMatrix<f64>], glide: Glide) -> f64 {
+    let spread = second_moment(&centred(side_by_side(latents)).1).determinant();
+    if spread > 0.0 { 0.5 * (spread.ln() - glide.entropy(latents)) } else { f64::NEG_INFINITY }
+}
+
+/// A recipe with the work that others can share: λ changes none of it, and the width keeps the landmarks.
+struct Candidate {
+    recipe: Recipe,
+    landmarks: Option<Landmarks>,
+    features: Features,
+    moments: Moments,
+}
+
+struct Search<'a> {
+    train: &'a [DMatrix<f64>],
+    held: &'a [DMatrix<f64>],
+}
+
+impl Search<'_> {
+    fn candidate(&self, recipe: Recipe, mut landmarks: Option<Landmarks>) -> Candidate {
+        let inputs = recipe.inputs(self.train);
+        let features = Features::new(&recipe, &inputs, || {
+            landmarks.get_or_insert_with(|| Landmarks::choose(&inputs)).clone()
+        });
+        Candidate { moments: features.moments(&inputs, recipe.glide()), recipe, landmarks, features }
+    }
+
+    /// The `count` leading eigenvectors, on the held-out frames.
+    fn held_out(&self, candidate: &Candidate, lambda: f64, count: usize) -> Result<Vec<DMatrix<f64>>> {
+        let solution = candidate.features.solve(&candidate.moments, lambda, count)?;
+        Ok(candidate.features.evaluate(&solution, &candidate.recipe.inputs(self.held)))
+    }
+
+    /// The candidate with its best λ, and its score.
+    fn judge(&self, mut candidate: Candidate, lambdas: &[f64]) -> Result<(f64, Candidate)> {
+        let mut best = f64::NEG_INFINITY;
+        for &lambda in lambdas {
+            let score =
+                predictability(&self.held_out(&candidate, lambda, COMPARED)?, candidate.recipe.glide());
+            // Smoothing f also bends it, which this score hardly sees, so a larger λ must win clearly.
+            if score > best + 0.3 {
+                (best, candidate.recipe.lambda) = (score, lambda);
+            }
+        }
+        Ok((best, candidate))
+    }
+
+    /// The candidate refitted under the prior that makes its held-out steps most likely.
+    fn with_best_prior(&self, candidate: Candidate, fixed: &Choices) -> Result<Candidate> {
+        let latents = self.held_out(&candidate, candidate.recipe.lambda, 2)?;
+        let glides = options(fixed.momentum, &[0.0, 0.5, 0.8, 0.9]).into_iter();
+        let glides = glides.flat_map(|momentum| {
+            [0.03, 0.3, 1.0, 2.0, 5.0, 10.0, 30.0].map(|jitter| Glide { momentum, jitter })
+        });
+        let entropy = |glide: Glide| Glide { jitter: glide.jitter / CAUTION, ..glide }.entropy(&latents);
+        let best = glides.map(|glide| (entropy(glide), glide)).min_by(|a, b| a.0.total_cmp(&b.0));
+        let Glide { momentum, jitter } = best.map_or(candidate.recipe.glide(), |(_, glide)| glide);
+        let recipe = Recipe { momentum, jitter: fixed.jitter.unwrap_or(jitter), ..candidate.recipe };
+        Ok(if recipe == candidate.recipe { candidate } else { self.candidate(recipe, candidate.landmarks) })
+    }
+}
+
+/// The best recipe of this `kernel` and so many `delays`, found one setting at a time, and the
+/// predictability of its latents on `held`. Sequences are principal coordinates, a frame to a column.
+pub(crate) fn tune(
+    train: &[DMatrix<f64>],
+    held: &[DMatrix<f64>],
+    kernel: KernelKind,
+    delays: usize,
+    fixed: &Choices,
+) -> Result<(Recipe, f64)> {
+    let search = Search { train: &thin(train, MOST_FRAMES), held: &thin(held, MOST_FRAMES / 4) };
+    let least = fixed.dim.unwrap_or(1);
+    let mut components: Vec<usize> =
+        options(fixed.components, &[12, 6, 32].map(|count: usize| count.max(least)));
+    components.iter_mut().for_each(|count| *count = train[0].nrows().min(*count));
+    let widths = options(fixed.width, if kernel == KernelKind::Linear { &[4.0] } else { &[4.0, 2.0, 8.0] });
+    let lambdas = options(fixed.lambda, &[1e-4, 1e-2, 1.0]);
+    let (momentum, jitter) = (fixed.momentum.unwrap_or(0.9), fixed.jitter.unwrap_or(1.0));
+    let first = Recipe {
+        kernel,
+        dim: least,
+        components: components[0],
+        delays,
+        width: widths[0],
+        lambda: lambdas[0],
+        momentum,
+        jitter,
+    };
+
+    let first = search.judge(search.candidate(first, None), &lambdas)?.1;
+    let mut best = search.judge(search.with_best_prior(first, fixed)?, &lambdas)?;
+    for (i, &count) in components.iter().enumerate().skip(1) {
+        if !components[..i].contains(&count) {
+            let recipe = Recipe { components: count, ..best.1.recipe };
+            best = better(best, search.judge(search.candidate(recipe, None), &[recipe.lambda])?);
+        }
+    }
+    for &width in &widths[1..] {
+        let recipe = Recipe { width, ..best.1.recipe };
+        let rival = search.judge(search.candidate(recipe, best.1.landmarks.clone()), &[recipe.lambda])?;
+        best = better(best, rival);
+    }
+
+    let Candidate { recipe, features, moments, .. } = best.1;
+    let latents = features.latents(&moments, recipe.lambda, fixed.dim, &recipe.inputs(search.train))?;
+    let score = predictability(&features.evaluate(&latents, &recipe.inputs(search.held)), recipe.glide());
+    Ok((Recipe { dim: fixed.dim.unwrap_or(latents.weights.nrows()), ..recipe }, score))
+}
+
+/// The rival must win by more than rounding could explain.
+fn better(best: (f64, Candidate), rival: (f64, Candidate)) -> (f64, Candidate) {
+    if rival.0 > best.0 + 0.01 { rival } else { best }
+}

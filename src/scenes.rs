@@ -1,0 +1,142 @@
+//! Sequences with a known true state, which the library renders itself for examples and tests.
+
+use std::f64::consts::TAU;
+
+use nalgebra::{DMatrix, Rotation3, Vector3};
+use rand::prelude::*;
+use rand_distr::StandardNormal;
+use rayon::prelude::*;
+
+use crate::sequence::{Scalar, Sequence, Source};
+
+/// Frames, and the states that made them.
+#[derive(Clone, Debug)]
+pub struct Scene {
+    /// One row for each frame.
+    pub states: DMatrix<f64>,
+    /// What a camera or a sensor saw.
+    pub frames: Sequence,
+}
+
+fn normal(rng: &mut StdRng) -> f64 {
+    rng.sample(StandardNormal)
+}
+
+/// A smooth random walk that bounces off the walls of a box, given as a range for each axis.
+fn walk(steps: usize, walls: [(f64, f64); 2], seed: u64) -> DMatrix<f64> {
+    let mut rng = StdRng::seed_from_u64(seed);
+    let mut path = DMatrix::zeros(steps, 2);
+    for (mut axis, (low, high)) in path.column_iter_mut().zip(walls) {
+        let (mut position, mut velocity): (f64, f64) = (rng.random_range(0.3..0.7), 0.0);
+        for slot in axis.iter_mut() {
+            velocity = 0.92 * velocity + 0.0156 * normal(&mut rng);
+            position += velocity;
+            if !(0.0..=1.0).contains(&position) {
+                (position, velocity) = (1.0 - (1.0 - position.abs()).abs(), -velocity);
+            }
+            *slot = low + position * (high - low);
+        }
+    }
+    path
+}
+
+fn scene<T: Scalar>(
+    states: DMatrix<f64>,
+    shape: &[usize],
+    render: impl Fn(&[f64]) -> Vec<T> + Sync,
+) -> Scene {
+    let rows = states.transpose();
+    let values: Vec<T> = rows.as_slice().par_chunks(states.ncols()).flat_map_iter(&render).collect();
+    let source = Source { frame_rate: Some(25.0), ..Source::default() };
+    Scene {
+        states,
+        frames: Sequence::new(values, shape)
+            .expect("a scene's frames have at least one value")
+            .with_source(source),
+    }
+}
+
+/// The paper's first figure: a walk (x, y) on a sheet, seen as (x, y cos 2y, y sin 2y).
+pub fn roll(steps: usize, seed: u64) -> Scene {
+    let render =
+        |state: &[f64]| vec![state[0], state[1] * (2.0 * state[1]).cos(), state[1] * (2.0 * state[1]).sin()];
+    scene(walk(steps, [(-3.0, 3.0), (0.0, 6.0)], seed), &[3], render)
+}
+
+/// The paper's second figure: a shaded cube whose azimuth and elevation wander, in grey frames of
+/// `size` by `size`.
+pub fn cube(steps: usize, size: usize, seed: u64) -> Scene {
+    const ALBEDO: [[f64; 2]; 3] = [[0.95, 0.55], [0.75, 0.4], [0.6, 0.85]];
+    let size = size.max(1);
+    let render = |angles: &[f64]| {
+        let turn = Rotation3::from_axis_angle(&Vector3::x_axis(), angles[1])
+            * Rotation3::from_axis_angle(&Vector3::y_axis(), angles[0]);
+        let ray = (turn.inverse() * -Vector3::z()).add_scalar(1e-9);
+        // A ray is inside the cube after it has entered all three slabs and before it leaves one.
+        let shade = |x: usize, y: usize| {
+            let across = |i: usize| (i as f64 + 0.5) / (2 * size) as f64 * 3.8 - 1.9;
+            let origin = turn.inverse() * Vector3::new(across(x), -across(y), 5.0);
+            let crossing = |side: f64| Vector3::from_fn(|i, _| (side * ray[i].signum() - origin[i]) / ray[i]);
+            let (face, enter) = crossing(-1.0).argmax();
+            if enter < crossing(1.0).min() {
+                ALBEDO[face][usize::from(ray[face] > 0.0)] * (0.35 + 0.65 * ray[face].abs())
+            } else {
+                0.0
+            }
+        };
+        let pixel = |i: usize| {
+            (0..4).map(|corner| shade(2 * (i % size) + corner % 2, 2 * (i / size) + corner / 2)).sum::<f64>()
+        };
+        (0..size * size).map(|i| u8::nearest(255.0 / 4.0 * pixel(i))).collect()
+    };
+    scene(walk(steps, [(-0.9, 0.9), (-0.2, 1.4)], seed), &[size, size], render)
+}
+
+/// A striped flag in an uneven wind, in colour frames of `size` high and half as wide again. The
+/// states are the wave's phase and strength; a wave passes in about `period` frames.
+pub fn flag(steps: usize, size: usize, period: f64, seed: u64) -> Scene {
+    const STRIPES: [[f64; 3]; 3] = [[225.0, 70.0, 50.0], [250.0, 240.0, 220.0], [30.0, 90.0, 160.0]];
+    let mut states = walk(steps, [(0.8, 1.2), (0.6, 1.0)], seed);
+    states.column_mut(0).iter_mut().fold(0.0, |phase, pace| {
+        *pace = phase + *pace * TAU / period;
+        *pace
+    });
+    let (height, width) = (size.max(1), size.max(1) * 3 / 2);
+    let render = |state: &[f64]| {
+        let pixel = |i: usize| {
+            let (x, y) = ((i % width) as f64 / width as f64, (i / width) as f64 / height as f64);
+            let along = (x - 0.1) / 0.78;
+            let wave = 9.0 * along - state[0] + 1.5 * y;
+            let down = (y - 0.2 - 0.11 * state[1] * along * wave.sin()) / 0.55;
+            let light = 0.82 + 0.25 * state[1] * along.abs().sqrt() * wave.cos();
+            // Each edge is blended over one pixel.
+            let past = |edge: f64| {
+                ((down - edge) * 0.55 * height as f64 + 0.5).clamp(0.0, 1.0)
+                    * f64::from((0.0..1.0).contains(&along))
+            };
+            let behind = if (0.08..0.1).contains(&x) && y > 0.15 {
+                [70.0; 3]
+            } else {
+                [140.0 + 70.0 * y, 190.0 + 40.0 * y, 240.0]
+            };
+            let cover = [0.0, 1.0, 2.0].map(|stripe| past(stripe / 3.0) - past((stripe + 1.0) / 3.0));
+            [0, 1, 2].map(|c| {
+                u8::nearest(
+                    behind[c] + (0..3).map(|s| cover[s] * (light * STRIPES[s][c] - behind[c])).sum::<f64>(),
+                )
+            })
+        };
+        (0..height * width).flat_map(pixel).collect()
+    };
+    scene(states, &[height, width, 3], render)
+}
+
+/// The frames plus white noise of this standard deviation, unclipped, in single precision.
+pub fn with_noise(frames: &Sequence, deviation: f64, seed: u64) -> Sequence {
+    let mut rng = StdRng::seed_from_u64(seed);
+    let mut values = frames.values().to_vec::<f32>();
+    values.iter_mut().for_each(|value| *value += (deviation * normal(&mut rng)) as f32);
+    let source =
+        Source { depth: frames.source.depth.or(Some(frames.values().depth())), ..frames.source.clone() };
+    frames.with_values(values).expect("the shape is unchanged").with_source(source)
+}
