@@ -164,3 +164,16 @@ impl Observation for LinearObservation {
         self.noise.clone()
     }
 }
+
+/// What a frame says about a state whose prediction is N(m, P), for any m and one P.
+///
+/// Its squared Mahalanobis distance is constant − 2 pullᵀm + mᵀ precision m, and the posterior is
+/// N(m + P(pull − precision m), P − P precision P).
+#[derive(Clone, Debug)]
+pub(crate) struct Innovation {
+    pub precision: DMatrix<f64>,
+    pub pull: DVector<f64>,
+    pub constant: f64,
+    /// The factor of the posterior covariance.
+    pub factor: DMatrix<f64>,
+}

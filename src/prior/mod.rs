@@ -1,7 +1,13 @@
 //! Priors over latent paths.
 
 mod gpdm;
+mod learn;
 mod linear;
+mod successors;
 
 pub use gpdm::{Gpdm, GpdmGradient, GpdmKernel, GpdmPrior, GpdmSettings};
+pub(crate) use learn::{Autoregression, learn, roughness, starts, windows};
 pub use linear::{LinearPrior, PathPrecision};
+pub(crate) use successors::{
+    Beam, Graph, Manner, Offsets, Record, Successors, Timeline, lag, smooth_anchored,
+};

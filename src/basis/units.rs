@@ -1,0 +1,318 @@
+//! Centres and scales frames, and reduces large images to blocks of pixels.
+
+use nalgebra::DMatrix;
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::MOST_COORDINATES;
+use crate::error::{Error, Result};
+use crate::linalg::{evenly_spaced, zeros};
+use crate::sequence::{Scalar, Sequence, Values, image_shape, with_values};
+
+/// Images are reduced until they have no more values than this.
+const MOST_REDUCED: usize = 20_000;
+/// The mean and scale are taken from about this many values, or from 32 frames if that is more.
+const MOST_SURVEYED: usize = 1 << 23;
+/// Frames are reduced in batches of about this many values.
+const BATCH: usize = 1 << 21;
+
+/// How the channels of a series are scaled before a model is fitted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[serde(rename_all = "lowercase")]
+pub enum Scaling {
+    /// All by one factor, as suits pixels and channels in the same units.
+    Common,
+    /// Each to unit variance.
+    Channel,
+}
+
+/// v = (y − mean) / scale.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Units {
+    pub shape: Vec<usize>,
+    /// The side of the blocks in which pixels are summed.
+    block: usize,
+    pub mean: Vec<f64>,
+    /// One for all values, or one for each.
+    scale: Vec<f64>,
+}
+
+/// Frames in model units. A block's value is its sum over the root of its size, which keeps white noise as it is.
+#[derive(Clone, Debug)]
+pub(crate) struct Reduced {
+    /// A frame to a column. Missing values add nothing.
+    pub values: DMatrix<f32>,
+    pub summaries: Vec<Summary>,
+}
+
+/// What reduction would otherwise lose of a frame.
+#[derive(Clone, Debug)]
+pub(crate) struct Summary {
+    /// ‖v‖² over the values that were seen.
+    pub energy: f64,
+    pub seen: usize,
+    pub log_jacobian: f64,
+    /// The share of each block that was seen, unless all were whole.
+    pub shares: Option<Vec<f32>>,
+}
+
+impl Reduced {
+    pub fn slice(&self, frames: std::ops::Range<usize>) -> Self {
+        let rows = self.values.nrows();
+        let values = DMatrix::from_vec(
+            rows,
+            frames.len(),
+            self.values.as_slice()[frames.start * rows..frames.end * rows].to_vec(),
+        );
+        Self { values, summaries: self.summaries[frames].to_vec() }
+    }
+}
+
+/// The mean and variance of each value over `frames`, or zeros for one that is never seen.
+fn survey(frames: &[Values]) -> (Vec<f64>, Vec<f64>) {
+    const STRIP: usize = 1024;
+    let (mut mean, mut variance) = (vec![0.0; frames[0].len()], vec![0.0; frames[0].len()]);
+    mean.par_chunks_mut(STRIP).zip(variance.par_chunks_mut(STRIP)).enumerate().for_each(
+        |(strip, (mean, variance))| {
+            let (mut values, mut counts) = (vec![0.0; mean.len()], vec![0.0; mean.len()]);
+            // Welford's update, which is exact for a constant and safe under a large offset.
+            for frame in frames {
+                frame.copy_to::<f64>(strip * STRIP, &mut values);
+                for (((mean, squares), count), value) in
+                    mean.iter_mut().zip(variance.iter_mut()).zip(&mut counts).zip(&values)
+                {
+                    let (step, weight) = if value.is_nan() { (0.0, 0.0) } else { (value - *mean, 1.0) };
+                    *count += weight;
+                    let shift = step / if *count > 0.0 { *count } else { 1.0 };
+                    *mean += shift;
+                    *squares += step * (step - shift);
+                }
+            }
+            variance.iter_mut().zip(counts).for_each(|(squares, count): (_, f64)| *squares /= count.max(1.0));
+        },
+    );
+    (mean, variance)
+}
+
+impl Units {
+    /// The units of sequences of one shape.
+    pub fn fit(sequences: &[Sequence], scaling: Scaling) -> Result<Self> {
+        let (shape, width) = (sequences[0].shape().to_vec(), sequences[0].width());
+        let frames: Vec<Values> = sequences.iter().flat_map(Sequence::frames).collect();
+        let sample: Vec<Values> = evenly_spaced(frames.len(), (MOST_SURVEYED / width).max(32))
+            .into_iter()
+            .map(|t| frames[t].clone())
+            .collect();
+        let (mut mean, mut variance) = survey(&sample);
+        if variance.iter().all(|&variance| variance == 0.0) {
+            (mean, variance) = survey(&frames);
+        }
+        let (name, common) = (sequences[0].name(), (variance.iter().sum::<f64>() / width as f64).sqrt());
+        if !common.is_finite() {
+            return Err(Error::Data(format!("{name} has values past the limit of 1e150; rescale it")));
+        }
+        if common < 1e-150 {
+            return Err(Error::Data(format!(
+                "{name} is constant or missing throughout, so there is no motion to learn"
+            )));
+        }
+        let scale = match scaling {
+            Scaling::Common => vec![common],
+            // Variation within rounding error is no variation.
+            Scaling::Channel => {
+                let own = |(variance, mean): (&f64, &f64)| {
+                    Some(variance.sqrt())
+                        .filter(|&spread| spread > 1e-13 * mean.abs().max(common))
+                        .unwrap_or(common)
+                };
+                variance.iter().zip(&mean).map(own).collect()
+            }
+        };
+        let mut units = Self { shape, block: 1, mean, scale };
+        while units.reduced_len() > MOST_REDUCED
+            && image_shape(&units.shape).is_some_and(|[h, w, _]| units.block < h.max(w))
+        {
+            units.block += 1;
+        }
+        Ok(units)
+    }
+
+    /// Whether frames are few enough values to be their own coordinates.
+    pub fn is_narrow(&self) -> bool {
+        self.mean.len() <= MOST_COORDINATES
+    }
+
+    /// The scale of value `index`.
+    pub fn scale(&self, index: usize) -> f64 {
+        self.scale[index.min(self.scale.len() - 1)]
+    }
+
+    /// Height, width and channels. A series is one row of single values.
+    fn layout(&self) -> [usize; 3] {
+        image_shape(&self.shape).unwrap_or([1, self.mean.len(), 1])
+    }
+
+    /// The height, width and channels of a reduced frame.
+    pub fn reduced_layout(&self) -> [usize; 3] {
+        let [height, width, channels] = self.layout();
+        [height.div_ceil(self.block), width.div_ceil(self.block), channels]
+    }
+
+    /// The number of values in a reduced frame.
+    pub fn reduced_len(&self) -> usize {
+        self.reduced_layout().iter().product()
+    }
+
+    /// The sequence, in pieces whose reduced frames take little memory.
+    pub fn batches(&self, sequence: &Sequence) -> impl Iterator<Item = Sequence> {
+        let size = (BATCH / self.reduced_len()).max(16);
+        (0..sequence.len())
+            .step_by(size)
+            .map(move |start| sequence.slice(start..sequence.len().min(start + size)))
+    }
+
+    pub fn reduce(&self, sequence: &Sequence) -> Reduced {
+        let (width, len) = (self.mean.len(), self.reduced_len());
+        let mut values = zeros::<f32>(len, sequence.len());
+        let roots: Vec<f32> = self.block_sizes().into_iter().map(f32::sqrt).collect();
+        let log_jacobian =
+            -self.scale.iter().map(|scale| scale.ln()).sum::<f64>() * (width / self.scale.len()) as f64;
+        let summaries = with_values!(sequence.values(), stored => {
+            let frames = stored.par_chunks(width).zip(values.as_mut_slice().par_chunks_mut(len)).with_min_len(1 + (1 << 15) / width);
+            frames.map(|(frame, out)| self.reduce_frame(frame, &roots, log_jacobian, out)).collect()
+        });
+        Reduced { values, summaries }
+    }
+
+    fn block_sizes(&self) -> Vec<f32> {
+        let ([height, width, _], [rows, columns, channels]) = (self.layout(), self.reduced_layout());
+        let side = |index: usize, len: usize| self.block.min(len - index * self.block);
+        (0..rows * columns * channels)
+            .map(|i| (side(i / channels / columns, height) * side(i / channels % columns, width)) as f32)
+            .collect()
+    }
+
+    fn reduce_frame<T: Scalar>(
+        &self,
+        frame: &[T],
+        roots: &[f32],
+        whole_jacobian: f64,
+        out: &mut [f32],
+    ) -> Summary {
+        let standard = |start: usize, slots: &mut [f32]| {
+            let inverse = 1.0 / self.scale[0];
+            let centred =
+                frame[start..].iter().zip(&self.mean[start..]).map(|(&value, mean)| value.into() - mean);
+            // The bound keeps squares finite in single precision.
+            let bounded = |value: f64| value.clamp(-1e15, 1e15) as f32;
+            match self.scale.len() {
+                1 => slots.iter_mut().zip(centred).for_each(|(slot, value)| *slot = bounded(value * inverse)),
+                _ => slots
+                    .iter_mut()
+                    .zip(centred.zip(&self.scale[start..]))
+                    .for_each(|(slot, (value, scale))| *slot = bounded(value / scale)),
+            }
+        };
+        let energy = self.sum_blocks(out, standard);
+        let mut summary = Summary { energy, seen: frame.len(), log_jacobian: whole_jacobian, shares: None };
+        if energy.is_nan() {
+            let missing = |index: usize| frame[index].into().is_nan();
+            let mut shares = vec![0.0; out.len()];
+            let seen = self.sum_blocks(&mut shares, |start, slots| {
+                slots.iter_mut().enumerate().for_each(|(i, slot)| *slot = f32::from(!missing(start + i)))
+            });
+            shares.iter_mut().zip(roots).for_each(|(share, root)| *share /= (root * root).round());
+            let energy = self.sum_blocks(out, |start, slots| {
+                standard(start, slots);
+                slots.iter_mut().filter(|value| value.is_nan()).for_each(|value| *value = 0.0);
+            });
+            let log_jacobian = match *self.scale {
+                [common] => -seen * common.ln(),
+                _ => -(0..frame.len()).filter(|&i| !missing(i)).map(|i| self.scale[i].ln()).sum::<f64>(),
+            };
+            summary = Summary { energy, seen: seen as usize, log_jacobian, shares: Some(shares) };
+        }
+        if self.block > 1 {
+            out.iter_mut().zip(roots).for_each(|(value, root)| *value /= root);
+        }
+        summary
+    }
+
+    /// Sums, over each block, the values that `fill` gives from an index on. Returns their sum of squares.
+    fn sum_blocks(&self, out: &mut [f32], fill: impl Fn(usize, &mut [f32])) -> f64 {
+        pulp::Arch::new().dispatch(
+            #[inline(always)]
+            || {
+                if self.block == 1 {
+                    fill(0, out);
+                    return sum_of_squares(out);
+                }
+                let ([height, width, channels], [_, columns, _]) = (self.layout(), self.reduced_layout());
+                let (mut row, mut band, mut energy) =
+                    (vec![0.0; width * channels], vec![0.0; width * channels], 0.0);
+                for (index, out) in out.chunks_mut(columns * channels).enumerate() {
+                    band.fill(0.0);
+                    for y in index * self.block..height.min((index + 1) * self.block) {
+                        fill(y * width * channels, &mut row);
+                        energy += sum_of_squares(&row);
+                        band.iter_mut().zip(&row).for_each(|(sum, value)| *sum += value);
+                    }
+                    for (sums, pixels) in out.chunks_mut(channels).zip(band.chunks(self.block * channels)) {
+                        sums.iter_mut().enumerate().for_each(|(channel, sum)| {
+                            *sum = pixels[channel..].iter().step_by(channels).sum()
+                        });
+                    }
+                }
+                energy
+            },
+        )
+    }
+
+    /// Adds a reduced frame, spread evenly over its blocks and in the input's units, to `frame`.
+    pub fn add_expanded(&self, reduced: &[f32], frame: &mut [f64]) {
+        if self.block == 1 {
+            return frame
+                .iter_mut()
+                .zip(reduced)
+                .enumerate()
+                .for_each(|(i, (slot, &value))| *slot += self.scale(i) * f64::from(value));
+        }
+        let ([_, width, channels], [_, columns, _]) = (self.layout(), self.reduced_layout());
+        let levels: Vec<f64> = reduced
+            .iter()
+            .zip(self.block_sizes())
+            .map(|(value, size)| self.scale[0] * f64::from(value / size.sqrt()))
+            .collect();
+        for (y, row) in frame.chunks_mut(width * channels).enumerate() {
+            for (pixels, level) in row
+                .chunks_mut(self.block * channels)
+                .zip(levels[y / self.block * columns * channels..].chunks(channels))
+            {
+                pixels.iter_mut().zip(level.iter().cycle()).for_each(|(slot, level)| *slot += level);
+            }
+        }
+    }
+
+    pub fn is_sound(&self) -> bool {
+        let width = self.shape.iter().try_fold(1usize, |width, &side| width.checked_mul(side));
+        let blocks = self.block == 1
+            || (self.block > 1
+                && self.block < 1 << 20
+                && image_shape(&self.shape).is_some()
+                && !self.is_narrow());
+        let scales =
+            [1, self.mean.len()].contains(&self.scale.len()) && self.scale.iter().all(|&scale| scale > 0.0);
+        self.shape.len() <= 3 && width == Some(self.mean.len()) && !self.mean.is_empty() && blocks && scales
+    }
+}
+
+#[inline(always)]
+fn sum_of_squares(values: &[f32]) -> f64 {
+    let (lanes, rest) = values.as_chunks::<16>();
+    let mut sums = [0.0; 16];
+    for lane in lanes {
+        sums = std::array::from_fn(|i| sums[i] + f64::from(lane[i]) * f64::from(lane[i]));
+    }
+    sums.iter().sum::<f64>() + rest.iter().map(|&value| f64::from(value).powi(2)).sum::<f64>()
+}

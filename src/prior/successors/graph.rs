@@ -1,0 +1,204 @@
+//! For each training frame, the frames from other moments at which the motion is most alike.
+
+use std::ops::Range;
+
+use nalgebra::DMatrix;
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use crate::linalg::{product, side_by_side, smallest, view};
+
+const NEIGHBOURS: usize = 16;
+const LONGEST_LAG: usize = 32;
+/// Frames whose distances to all others are held at one time.
+const BLOCK: usize = 256;
+
+/// Where each frame stands in its own sequence, when sequences are numbered one after another.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct Timeline {
+    /// The index after the last frame of each sequence.
+    ends: Vec<usize>,
+}
+
+impl Timeline {
+    pub fn new(lengths: impl IntoIterator<Item = usize>) -> Self {
+        Self {
+            ends: lengths
+                .into_iter()
+                .scan(0, |end, len| Some(std::mem::replace(end, *end + len) + len))
+                .collect(),
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.ends.last().copied().unwrap_or(0)
+    }
+
+    /// The frames of each sequence.
+    pub fn sequences(&self) -> impl Iterator<Item = Range<usize>> {
+        std::iter::once(&0).chain(&self.ends).zip(&self.ends).map(|(&start, &end)| start..end)
+    }
+
+    /// The frames of the sequence that holds `frame`.
+    pub fn sequence(&self, frame: usize) -> Range<usize> {
+        let index = self.ends.partition_point(|&end| end <= frame);
+        index.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[index]
+    }
+
+    /// The frame so many `steps` on, or the nearest end of the sequence.
+    pub fn shift(&self, frame: usize, steps: isize) -> usize {
+        let sequence = self.sequence(frame);
+        frame.saturating_add_signed(steps).clamp(sequence.start, sequence.end - 1)
+    }
+
+    pub fn is_last(&self, frame: usize) -> bool {
+        self.ends.binary_search(&(frame + 1)).is_ok()
+    }
+
+    pub fn is_sound(&self) -> bool {
+        !self.ends.is_empty() && self.sequences().all(|frames| !frames.is_empty())
+    }
+}
+
+/// The number of steps in which paths move, on average, by the root of half their variance.
+pub(crate) fn lag(paths: &[DMatrix<f64>]) -> usize {
+    let variance = side_by_side(paths).column_variance().sum();
+    let longest = crate::linalg::quantile(paths.iter().map(|path| path.ncols() as f64), 0.5) as usize / 4;
+    let moved = |lag: &usize| {
+        let long = || paths.iter().filter(|path| path.ncols() > *lag);
+        let ends = |path: &DMatrix<f64>| {
+            crate::linalg::squared_distance(
+                &path.as_slice()[lag * path.nrows()..],
+                &path.as_slice()[..path.len() - lag * path.nrows()],
+            )
+        };
+        long().map(ends).sum::<f64>()
+            >= 0.5 * variance * long().map(|path| path.ncols() - lag).sum::<usize>() as f64
+    };
+    let longest = longest.clamp(1, LONGEST_LAG);
+    (1..longest).find(moved).unwrap_or(longest)
+}
+
+/// Each frame's neighbours, nearest first.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Graph {
+    pub timeline: Timeline,
+    /// Frames are compared together with those this many steps before and after.
+    pub lag: usize,
+    /// A column for each frame.
+    pub neighbours: DMatrix<u32>,
+    /// The mean squared distance to each neighbour.
+    pub distances: DMatrix<f32>,
+}
+
+impl Graph {
+    /// The graph of `paths`, of which at least one has two frames. A neighbour always has a successor.
+    pub fn new(paths: &[DMatrix<f64>]) -> Self {
+        let (timeline, lag) = (Timeline::new(paths.iter().map(DMatrix::ncols)), lag(paths));
+        let points = side_by_side(paths).cast::<f32>();
+        let (total, count) = (points.ncols(), NEIGHBOURS.min(points.ncols() - paths.len()));
+        let norms: Vec<f32> = points.column_iter().map(|point| point.norm_squared()).collect();
+        let reaches = |steps: isize| -> Vec<f32> {
+            (0..total).map(|i| f32::from(timeline.shift(i, steps).abs_diff(i) == lag)).collect()
+        };
+        let (has_before, has_after) = (reaches(-(lag as isize)), reaches(lag as isize));
+
+        let block = |first: usize| -> Vec<(u32, f32)> {
+            let span = first.saturating_sub(lag)..total.min(first + BLOCK + lag);
+            let mut apart = product(view(&points).transpose(), view(&points).subcols(span.start, span.len()));
+            for (column, own) in apart.as_mut_slice().chunks_mut(total).zip(&norms[span.clone()]) {
+                column
+                    .iter_mut()
+                    .zip(&norms)
+                    .for_each(|(slot, norm)| *slot = (own + norm - 2.0 * *slot).max(0.0));
+            }
+            let from = |i: usize| &apart.as_slice()[(i - span.start) * total..][..total];
+            let nearest = |i: usize| {
+                let (mut sums, mut counts) = (from(i).to_vec(), vec![1.0; total]);
+                let mut add = |at: usize, others: &[f32], present: &[f32]| {
+                    for ((sum, count), (other, present)) in
+                        sums[at..].iter_mut().zip(&mut counts[at..]).zip(others.iter().zip(&present[at..]))
+                    {
+                        (*sum, *count) = (*sum + present * other, *count + present);
+                    }
+                };
+                if has_before[i] > 0.0 {
+                    add(lag, from(i - lag), &has_before);
+                }
+                if has_after[i] > 0.0 {
+                    add(0, &from(i + lag)[lag..], &has_after);
+                }
+                sums.iter_mut().zip(counts).for_each(|(sum, count)| *sum /= count);
+                choose(&timeline, i, lag, &sums, count)
+            };
+            (first..total.min(first + BLOCK)).flat_map(nearest).collect()
+        };
+        let blocks: Vec<usize> = (0..total).step_by(BLOCK).collect();
+        let (neighbours, distances): (Vec<u32>, Vec<f32>) =
+            blocks.into_par_iter().flat_map_iter(block).unzip();
+        Self {
+            timeline,
+            lag,
+            neighbours: DMatrix::from_vec(count, total, neighbours),
+            distances: DMatrix::from_vec(count, total, distances),
+        }
+    }
+
+    /// The neighbours of `frame`, with weights that sum to one and fall by `focus` for each multiple
+    /// of the nearest one's distance.
+    pub fn weighted(&self, frame: usize, focus: f64) -> Vec<(usize, f64)> {
+        let least = f64::from(self.distances.column(frame).min()).max(1e-12);
+        let weights: Vec<f64> = self
+            .distances
+            .column(frame)
+            .iter()
+            .map(|&distance| (-focus * (f64::from(distance).max(least) / least - 1.0)).exp())
+            .collect();
+        let total: f64 = weights.iter().sum();
+        self.neighbours
+            .column(frame)
+            .iter()
+            .zip(weights)
+            .map(|(&other, weight)| (other as usize, weight / total))
+            .collect()
+    }
+
+    pub fn is_sound(&self) -> bool {
+        let total = self.timeline.len();
+        let shaped = self.neighbours.nrows() > 0
+            && self.neighbours.ncols() == total
+            && self.distances.shape() == self.neighbours.shape();
+        self.timeline.is_sound() && shaped && self.neighbours.iter().all(|&other| (other as usize) < total)
+    }
+}
+
+/// The `count` nearest frames to `frame`. Each pass of the motion offers only its closest approach,
+/// and the frame's own pass offers none; the others make up the number, marked as very far.
+fn choose(timeline: &Timeline, frame: usize, lag: usize, distances: &[f32], count: usize) -> Vec<(u32, f32)> {
+    let own = timeline.shift(frame, -2 * lag as isize)..=timeline.shift(frame, 2 * lag as isize);
+    let closest = |k: usize, start: usize| {
+        distances[k] <= distances[k + 1]
+            && (k == start || distances[k] <= distances[k - 1])
+            && !own.contains(&k)
+    };
+    let with_successor = || {
+        timeline.sequences().flat_map(|frames| (frames.start..frames.end - 1).map(move |k| (k, frames.start)))
+    };
+    let mut found: Vec<(usize, f64)> = with_successor()
+        .filter(|&(k, start)| closest(k, start))
+        .map(|(k, _)| (k, distances[k].into()))
+        .collect();
+    if found.len() < count {
+        let penalty = |k: usize| if own.contains(&k) { 1e6 } else { 1e3 };
+        found.extend(
+            with_successor()
+                .filter(|&(k, start)| !closest(k, start))
+                .map(|(k, _)| (k, penalty(k) * (f64::from(distances[k]) + 1e-3))),
+        );
+    }
+    smallest(&found.iter().map(|hit| hit.1).collect::<Vec<_>>(), count)
+        .into_iter()
+        .map(|i| (found[i].0 as u32, found[i].1 as f32))
+        .collect()
+}
