@@ -1,23 +1,38 @@
 //! Nonlinear latent dynamical models of video and multichannel series.
 
-#[allow(dead_code, unused_imports)]
 mod archive;
+mod basis;
 #[cfg(feature = "cli")]
 pub mod cli;
 mod disk;
 mod error;
+mod gaps;
 pub mod gaussian;
+pub mod generator;
 pub mod inference;
+pub mod inverse;
 pub mod io;
+pub mod kernel;
 mod linalg;
+mod model;
 mod neighbours;
 pub mod prior;
+mod process;
 mod progress;
+pub mod scenes;
 mod sequence;
 pub mod state_space;
+mod stretches;
+mod texture;
 pub mod tiles;
 
+pub use basis::Scaling;
 pub use error::{Error, Result};
-pub use nalgebra;
+pub use inverse::KernelKind;
+pub use model::{
+    DynamicsKind, Embedding, Forecast, Model, Sample, SampleOptions, Settings, Smoothed, Summary, Tracked,
+    Tracker, embed, smooth,
+};
 pub use progress::{Observer, Progress};
 pub use sequence::*;
+pub use {nalgebra, rand};

@@ -34,7 +34,11 @@ impl Progress {
 
     /// Fails if the work was cancelled.
     pub fn check(&self) -> Result<()> {
-        if self.0.as_ref().is_some_and(|observer| observer.cancelled()) { Err(Error::Interrupted) } else { Ok(()) }
+        if self.0.as_ref().is_some_and(|observer| observer.cancelled()) {
+            Err(Error::Interrupted)
+        } else {
+            Ok(())
+        }
     }
 
     /// Passes on a note.

@@ -1,8 +1,12 @@
 //! The options that say how inputs are read, shared by the verbs.
 
+use std::path::Path;
+
 use crate::error::{Error, Result};
 use crate::io::{Position, ReadOptions};
-use crate::sequence::{Crop, Preparation, Size};
+use crate::model::Model;
+use crate::progress::Progress;
+use crate::sequence::{Crop, Preparation, Sequence, Size};
 
 #[derive(clap::Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Reading inputs")]
@@ -74,9 +78,13 @@ impl InputArgs {
         }
     }
 
+    /// For inputs to `model`.
+    pub fn options_of(&self, model: &Model) -> Result<ReadOptions> {
+        self.options_for(model.preparation(), model.shape(), model.channels())
+    }
+
     /// For inputs to a model that remembers `preparation` and has frames of `shape`, with the names
     /// `channels`. An option may add to the preparation, but not contradict it.
-    #[allow(dead_code)]
     pub fn options_for(
         &self,
         preparation: &Preparation,
@@ -115,4 +123,37 @@ impl InputArgs {
         let model_channels = channels.unwrap_or_default().to_vec();
         Ok(ReadOptions { preparation: merged, model_shape: Some(shape.to_vec()), model_channels, ..options })
     }
+}
+
+/// Opens a model that reports to `progress`.
+pub(super) fn load_model(path: &Path, progress: &Progress) -> Result<Model> {
+    Ok(Model::load(path)?.with_progress(progress.clone()))
+}
+
+/// Reads an input that must hold one sequence.
+pub(super) fn read_one(path: &Path, options: &ReadOptions, progress: &Progress) -> Result<Sequence> {
+    match <[Sequence; 1]>::try_from(crate::io::read_all(path, options, progress)?) {
+        Ok([only]) => Ok(only),
+        Err(all) => {
+            Err(Error::Usage(format!("{} holds {} sequences, and this takes one", path.display(), all.len())))
+        }
+    }
+}
+
+/// Gives an input to `work` a few frames at a time, as they arrive, and reports them as `stage`.
+pub(super) fn for_each_batch(
+    path: &Path,
+    options: &ReadOptions,
+    stage: &str,
+    progress: &Progress,
+    mut work: impl FnMut(Sequence) -> Result<()>,
+) -> Result<()> {
+    let mut reader = crate::io::Reader::open(path, options, progress)?;
+    let (mut done, mut batch) = (0, 1);
+    while let Some(frames) = reader.next_frames(batch)? {
+        (done, batch) = (done + frames.len(), ((1 << 22) / frames.width()).clamp(1, 16_384));
+        work(frames)?;
+        progress.advance(stage, done, reader.remaining().map_or(0, |remaining| done + remaining))?;
+    }
+    Ok(())
 }

@@ -2,7 +2,18 @@
 
 mod console;
 mod convert;
+mod decode;
+mod embed;
+mod filter;
+mod fit;
+mod forecast;
+mod info;
 mod input;
+mod output;
+mod sample;
+mod score;
+mod smooth;
+mod table;
 
 use std::ffi::OsString;
 
@@ -28,6 +39,15 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Verb {
+    Fit(fit::Fit),
+    Sample(sample::Sample),
+    Smooth(smooth::Smooth),
+    Filter(filter::Filter),
+    Forecast(forecast::Forecast),
+    Score(score::Score),
+    Embed(embed::Embed),
+    Decode(decode::Decode),
+    Info(info::Info),
     Convert(convert::Convert),
     /// Print a completion script for a shell
     Completions {
@@ -39,6 +59,15 @@ enum Verb {
 impl Verb {
     fn run(self, progress: &Progress) -> Result<()> {
         match self {
+            Self::Fit(verb) => verb.run(progress),
+            Self::Sample(verb) => verb.run(progress),
+            Self::Smooth(verb) => verb.run(progress),
+            Self::Filter(verb) => verb.run(progress),
+            Self::Forecast(verb) => verb.run(progress),
+            Self::Score(verb) => verb.run(progress),
+            Self::Embed(verb) => verb.run(progress),
+            Self::Decode(verb) => verb.run(progress),
+            Self::Info(verb) => verb.run(progress),
             Self::Convert(verb) => verb.run(progress),
             Self::Completions { shell } => {
                 let mut script = Vec::new();

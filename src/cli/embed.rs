@@ -1,0 +1,55 @@
+//! The verb `embed`.
+
+use std::path::PathBuf;
+
+use super::input::{InputArgs, load_model};
+use super::output::latent_series;
+use crate::error::Result;
+use crate::io;
+use crate::model::{Settings, embed};
+use crate::progress::Progress;
+use crate::sequence::Sequence;
+
+/// Write the latents of each frame
+#[derive(clap::Args)]
+pub(super) struct Embed {
+    /// The sequences; their latents are written one after another
+    #[arg(required = true)]
+    inputs: Vec<PathBuf>,
+    /// Use this model's map [default: learn one from the inputs]
+    #[arg(short, long, value_name = "M.ffm")]
+    model: Option<PathBuf>,
+    /// The array or table to write
+    #[arg(short, long, value_name = "OUT")]
+    output: PathBuf,
+    #[command(flatten)]
+    settings: Settings,
+    #[command(flatten)]
+    reading: InputArgs,
+}
+
+impl Embed {
+    pub fn run(self, progress: &Progress) -> Result<()> {
+        io::check_output(&self.output)?;
+        let latents = match &self.model {
+            Some(path) => {
+                self.settings.check_unused()?;
+                let model = load_model(path, progress)?;
+                io::read_each(&self.inputs, &self.reading.options_of(&model)?, progress)?
+                    .iter()
+                    .map(|sequence| model.embed(sequence))
+                    .collect::<Result<_>>()?
+            }
+            None => {
+                let sequences = io::read_each(&self.inputs, &self.reading.options(), progress)?;
+                let embedding = embed(&sequences, &Settings { progress: progress.clone(), ..self.settings })?;
+                progress.note(&format!("settings: {}", embedding.settings));
+                embedding.latents
+            }
+        };
+        io::write(
+            &self.output,
+            &Sequence::concat(&latents.iter().map(latent_series).collect::<Result<Vec<_>>>()?)?,
+        )
+    }
+}

@@ -1,0 +1,55 @@
+//! The verb `forecast`.
+
+use std::path::PathBuf;
+
+use super::input::{InputArgs, load_model, read_one};
+use super::output::{Outputs, check_distinct};
+use crate::error::Result;
+use crate::io;
+use crate::progress::Progress;
+
+/// Predict the frames that follow a sequence
+#[derive(clap::Args)]
+pub(super) struct Forecast {
+    /// The frames so far
+    input: PathBuf,
+    /// The model
+    #[arg(short, long, value_name = "M.ffm")]
+    model: PathBuf,
+    /// How many frames to predict
+    #[arg(short = 'n', long, value_name = "N")]
+    frames: usize,
+    /// The file for the predictive mean
+    #[arg(short, long, value_name = "OUT")]
+    output: PathBuf,
+    /// Also write the standard deviation of each value
+    #[arg(long, value_name = "FILE")]
+    std: Option<PathBuf>,
+    /// Also write sample paths: along the first axis of a .npy array, or else one after another
+    #[arg(long, value_name = "FILE")]
+    paths: Option<PathBuf>,
+    /// How many sample paths
+    #[arg(long, value_name = "N", default_value_t = 20, requires = "paths")]
+    count: usize,
+    /// Another seed gives other paths
+    #[arg(long, value_name = "N", default_value_t = 0, requires = "paths")]
+    seed: u64,
+    #[command(flatten)]
+    reading: InputArgs,
+}
+
+impl Forecast {
+    pub fn run(self, progress: &Progress) -> Result<()> {
+        check_distinct([&self.output].into_iter().chain(&self.std).chain(&self.paths))?;
+        self.paths.iter().try_for_each(io::check_output)?;
+        let (mut outputs, model) =
+            (Outputs::create(&self.output, self.std.as_ref(), None)?, load_model(&self.model, progress)?);
+        let past = read_one(&self.input, &self.reading.options_of(&model)?, progress)?;
+        let forecast = model.forecast(&past, self.frames)?;
+        outputs.push(&forecast.mean, Some(&forecast.std), None)?;
+        if let Some(path) = &self.paths {
+            io::write_all(path, &model.forecast_paths(&past, self.frames, self.count, self.seed)?)?;
+        }
+        outputs.finish()
+    }
+}

@@ -1,0 +1,79 @@
+//! The verb `sample`.
+
+use std::path::PathBuf;
+
+use super::input::{InputArgs, load_model, read_one};
+use super::output::Outputs;
+use crate::error::Result;
+use crate::model::{Model, SampleOptions, Settings};
+use crate::progress::Progress;
+use crate::{archive, io};
+
+/// Draw a new sequence, such as an endless video texture
+#[derive(clap::Args)]
+pub(super) struct Sample {
+    /// A model, or a clip or series to learn one from
+    #[arg(value_name = "MODEL_OR_CLIP")]
+    source: PathBuf,
+    /// The file to write
+    #[arg(short, long, value_name = "OUT")]
+    output: PathBuf,
+    /// The length of the sample
+    #[arg(short = 'n', long, value_name = "N", default_value_t = SampleOptions::default().frames)]
+    frames: usize,
+    /// Another seed gives another sample
+    #[arg(long, value_name = "N", default_value_t = SampleOptions::default().seed)]
+    seed: u64,
+    /// Make the last frame lead into the first
+    #[arg(long = "loop")]
+    looped: bool,
+    /// The latent steps in each frame: 0.5 is half speed
+    #[arg(long, value_name = "X", default_value_t = SampleOptions::default().speed)]
+    speed: f64,
+    /// Below 1 is more faithful, above 1 more adventurous
+    #[arg(long, value_name = "X", default_value_t = SampleOptions::default().temperature)]
+    temperature: f64,
+    /// Continue this sequence
+    #[arg(long, value_name = "INPUT")]
+    from: Option<PathBuf>,
+    /// Sample the parts of a video that move on their own independently
+    #[arg(long)]
+    regions: bool,
+    /// Draw plainly from the density that `score` evaluates, with no steering
+    #[arg(long)]
+    exact: bool,
+    /// Also write the latent path
+    #[arg(long, value_name = "FILE")]
+    latents: Option<PathBuf>,
+    #[command(flatten)]
+    settings: Settings,
+    #[command(flatten)]
+    reading: InputArgs,
+}
+
+impl Sample {
+    pub fn run(self, progress: &Progress) -> Result<()> {
+        let Self { frames, seed, looped, speed, temperature, regions, exact, .. } = self;
+        let mut options =
+            SampleOptions { frames, seed, looped, speed, temperature, regions, exact, from: None };
+        options.check()?;
+        let mut outputs = Outputs::create(&self.output, None, self.latents.as_ref())?;
+        let is_model = self.source.extension().is_some_and(|extension| extension == "ffm")
+            || matches!(archive::kind(&self.source), Ok(Some(_)));
+        let model = if is_model {
+            self.settings.check_unused()?;
+            load_model(&self.source, progress)?
+        } else {
+            let sequences = io::read_all(&self.source, &self.reading.options(), progress)?;
+            Model::fit_for_sampling(&sequences, &Settings { progress: progress.clone(), ..self.settings })?
+        };
+        // When the source is a clip, --start and --end were meant for it.
+        let reading = if is_model { self.reading } else { InputArgs::default() };
+        options.from =
+            self.from.map(|path| read_one(&path, &reading.options_of(&model)?, progress)).transpose()?;
+        model.sample_in_pieces(&options, &mut |piece| {
+            outputs.push(&piece.frames, None, Some(&piece.latents))
+        })?;
+        outputs.finish()
+    }
+}

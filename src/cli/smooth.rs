@@ -1,0 +1,64 @@
+//! The verb `smooth`.
+
+use std::path::PathBuf;
+
+use super::input::{InputArgs, load_model, read_one};
+use super::output::Outputs;
+use crate::error::Result;
+use crate::model::{Settings, Smoothed, smooth};
+use crate::progress::Progress;
+
+/// Remove noise and fill gaps
+#[derive(clap::Args)]
+pub(super) struct Smooth {
+    /// A video, a folder of images, an array or a table
+    input: PathBuf,
+    /// Use what this model learned [default: learn from the input itself]
+    #[arg(short, long, value_name = "M.ffm")]
+    model: Option<PathBuf>,
+    /// The file to write
+    #[arg(short, long, value_name = "OUT")]
+    output: PathBuf,
+    /// Also write the standard deviation of each value
+    #[arg(long, value_name = "FILE")]
+    std: Option<PathBuf>,
+    /// Also write the posterior path of the latents
+    #[arg(long, value_name = "FILE")]
+    latents: Option<PathBuf>,
+    /// Add a row at each step that the time stamps skip
+    #[arg(long)]
+    fill: bool,
+    #[command(flatten)]
+    settings: Settings,
+    #[command(flatten)]
+    reading: InputArgs,
+}
+
+impl Smooth {
+    pub fn run(self, progress: &Progress) -> Result<()> {
+        let mut outputs = Outputs::create(&self.output, self.std.as_ref(), self.latents.as_ref())?;
+        let model = self
+            .model
+            .as_ref()
+            .map(|path| self.settings.check_unused().and_then(|()| load_model(path, progress)))
+            .transpose()?;
+        let options = model
+            .as_ref()
+            .map_or_else(|| Ok(self.reading.options()), |model| self.reading.options_of(model))?;
+        let mut input = read_one(&self.input, &options, progress)?;
+        if self.fill {
+            input = input.on_grid()?;
+        }
+        let mut sink =
+            |piece: Smoothed| outputs.push(&piece.mean, piece.std.as_ref(), piece.latents.as_ref());
+        match model {
+            Some(model) => model.smooth_in_pieces(&input, self.std.is_some(), &mut sink)?,
+            None => sink(smooth(
+                &input,
+                &Settings { progress: progress.clone(), ..self.settings },
+                self.std.is_some(),
+            )?)?,
+        }
+        outputs.finish()
+    }
+}

@@ -1,0 +1,115 @@
+//! What a model learned, in words and numbers.
+
+use serde::Serialize;
+
+use super::whole::Map;
+use super::{DynamicsKind, Model, Settings};
+use crate::basis::Scaling;
+use crate::inverse::KernelKind;
+use crate::sequence::{count, describe_shape};
+
+/// The facts about a model. It prints as a few lines of text.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Summary {
+    /// The shape of a frame.
+    pub shape: Vec<usize>,
+    /// The names of a series' channels.
+    pub channels: Option<Vec<String>>,
+    /// What is done to each input, as command-line options.
+    pub preparation: String,
+    /// The training sequences.
+    pub sequences: usize,
+    /// The training frames.
+    pub frames: usize,
+    /// The training frames that the model holds.
+    pub frames_kept: usize,
+    /// What was given or chosen.
+    pub settings: Settings,
+    /// The strength of each latent: its variance, or with a kernel its variance over its cost.
+    pub spectrum: Vec<f64>,
+    /// The typical standard deviation of what the model cannot explain, in the input's units.
+    pub noise: f64,
+    /// The degrees of freedom of the Student's t that scores a frame; none if that is Gaussian.
+    pub tail: Option<f64>,
+}
+
+impl Model {
+    /// The facts about this model.
+    pub fn summary(&self) -> Summary {
+        let (fitted, whole) = (&self.fitted, &self.fitted.whole);
+        let (units, atlas) = (&whole.basis.units, &whole.process.atlas);
+        let noise = |i: usize| {
+            units.scale(i)
+                * if units.is_narrow() {
+                    atlas.charts[0].noise[i] / atlas.charts[0].noise.mean() * atlas.typical_noise()
+                } else {
+                    whole.process.remainder
+                }
+                .sqrt()
+        };
+        Summary {
+            shape: self.shape().to_vec(),
+            channels: fitted.medium.channels.clone(),
+            preparation: self.preparation().to_string(),
+            sequences: fitted.lengths.len(),
+            frames: fitted.lengths.iter().sum(),
+            frames_kept: self.frames.len(),
+            settings: fitted.settings.clone(),
+            spectrum: match &whole.map {
+                Map::Tuned(map) => map.spectrum.clone(),
+                Map::Exact { spectrum, .. } => spectrum.clone(),
+            },
+            noise: crate::linalg::quantile((0..whole.basis.len()).map(noise), 0.5),
+            tail: Some(atlas.tail).filter(|&tail| tail < 1e6),
+        }
+    }
+}
+
+impl std::fmt::Display for Summary {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let settings = &self.settings;
+        let kept = if self.frames_kept < self.frames && !settings.tiles {
+            format!(", of which it keeps {}", self.frames_kept)
+        } else {
+            String::new()
+        };
+        writeln!(
+            out,
+            "learned from  {} in {}{kept}",
+            count(self.frames, "frame"),
+            count(self.sequences, "sequence")
+        )?;
+        let scaled = if settings.scaling == Some(Scaling::Channel) { ", each on its own scale" } else { "" };
+        writeln!(
+            out,
+            "input         {}",
+            format!("{}{scaled} {}", describe_shape(&self.shape), self.preparation).trim_end()
+        )?;
+        let map = match (settings.kernel, settings.delays) {
+            _ if settings.paper => "the published dynamic kernel PCA".to_string(),
+            (Some(KernelKind::Gaussian), Some(delays @ 1..)) => {
+                format!("a Gaussian kernel over the last {} frames", delays + 1)
+            }
+            (Some(KernelKind::Gaussian), _) => "a Gaussian kernel".to_string(),
+            _ => "a linear kernel".to_string(),
+        };
+        let latents =
+            settings.dim.map_or_else(|| "in each of a grid of tiles".to_string(), |dim| dim.to_string());
+        writeln!(out, "latents       {latents}, from {map}")?;
+        let dynamics = match (settings.dynamics, settings.order) {
+            _ if settings.paper => "the published third-order prior".to_string(),
+            (Some(DynamicsKind::Successors), _) => "successors of the training frames".to_string(),
+            (Some(DynamicsKind::Gpdm), Some(order)) => format!("a GPDM of order {order}"),
+            (_, Some(order)) => format!("linear, of order {order}"),
+            _ => "linear".to_string(),
+        };
+        writeln!(out, "dynamics      {dynamics}")?;
+        let tail = self.tail.map_or_else(String::new, |tail| {
+            format!(", with Student's t errors of {tail} degrees of freedom")
+        });
+        let digits = (2.0 - self.noise.log10().floor()).clamp(0.0, 15.0) as usize;
+        writeln!(out, "noise         about {:.digits$}{tail}", self.noise)?;
+        write!(out, "settings      {settings}")
+    }
+}

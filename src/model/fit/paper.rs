@@ -1,0 +1,67 @@
+//! The published method, with its fixed settings.
+
+use super::training::Training;
+use super::trial::Trial;
+use crate::basis::{Basis, MOST_COORDINATES, Scaling, Units};
+use crate::error::Result;
+use crate::generator::{Atlas, Interpolated, Interpolator, LEAST_VARIANCE};
+use crate::inverse::{DynamicKpca, KpcaSettings};
+use crate::linalg::{blend_columns, evenly_spaced, side_by_side, squared_distance};
+use crate::model::Settings;
+use crate::model::whole::{Map, Whole};
+use crate::prior::{LinearPrior, Timeline, roughness};
+use crate::process::{Chain, Motion, Process};
+use crate::sequence::Sequence;
+
+pub(super) fn inverse_map(sequences: &[Sequence], settings: &Settings) -> Result<DynamicKpca> {
+    let published = KpcaSettings::default();
+    let (dim, lambda) = (settings.dim.unwrap_or(published.dim), settings.lambda.unwrap_or(published.lambda));
+    DynamicKpca::fit(sequences, &KpcaSettings { dim, lambda, ..published })
+}
+
+pub(super) fn fit(kept: &Training, settings: &Settings) -> Result<Whole> {
+    let units = Units::fit(&kept.filled, Scaling::Common)?;
+    let map = inverse_map(&kept.filled, settings)?;
+    let reduced: Vec<_> = kept.filled.iter().map(|stretch| units.reduce(stretch)).collect();
+    let remainder = Trial::new(&units, &reduced, MOST_COORDINATES)?.remainder();
+    let basis = Basis::fit(units, &reduced, MOST_COORDINATES)?;
+    let stretches: Vec<_> = reduced.iter().map(|stretch| basis.project(stretch)).collect();
+    let coordinates = side_by_side(&stretches);
+    let frames = Interpolator::new(map.path.clone());
+
+    // ĝ's error at a training frame, with that frame's own weight given to the others.
+    let error = |t: usize| {
+        let mut blend = frames.blend(map.path.column(t).as_slice());
+        blend.retain(|&(frame, _)| frame != t);
+        let mut guess = vec![0.0; basis.len()];
+        blend_columns(
+            &coordinates,
+            &crate::generator::tidy(
+                blend.into_iter().map(|(frame, weight)| (frame, weight.abs() + 1e-9)).collect(),
+                0.0,
+            ),
+            &mut guess,
+        );
+        squared_distance(&guess, coordinates.column(t).as_slice())
+    };
+    let probes = evenly_spaced(kept.len(), 300);
+    let noise = (probes.iter().map(|&t| error(t)).sum::<f64>() / (probes.len() * basis.len()) as f64)
+        .max(LEAST_VARIANCE);
+
+    let prior = LinearPrior::third_order(map.path.nrows(), KpcaSettings::VARIANCE)?;
+    let process = Process {
+        atlas: Atlas::fit(&frames, &coordinates)?,
+        motion: Motion::Chain { anywhere: prior.start.clone(), chain: Chain::Linear(prior) },
+        unscented: Some(Interpolated { frames: Interpolator::new(map.path), coordinates, noise }),
+        remainder,
+    };
+    let map = Map::Exact { expansion: map.expansion, spectrum: map.eigenvalues.data.into() };
+    Ok(Whole {
+        basis,
+        map,
+        frames,
+        timeline: Timeline::new(kept.filled.iter().map(Sequence::len)),
+        process,
+        roughness: roughness(&stretches),
+    })
+}

@@ -1,0 +1,159 @@
+//! Fits a plan to most of the frames, and measures it on the stretches that were held out.
+
+use nalgebra::DMatrix;
+use rayon::prelude::*;
+
+use super::build::{Built, Calibration, Lesson, Plan};
+use crate::basis::{Basis, Measurement, Reduced, Units};
+use crate::error::Result;
+use crate::generator::{LEAST_VARIANCE, log_student};
+use crate::inverse::InverseMap;
+use crate::linalg::{evenly_spaced, quantile};
+use crate::process::{Forward, Process, Term};
+use crate::progress::Progress;
+use crate::stretches::{Stretch, representative, split};
+
+/// Evidence is measured on this many held-out frames at most.
+const MOST_SCORED: usize = 600;
+/// Forecasts are made from this many moments, each after a few frames have been seen.
+const FORECASTS: usize = 16;
+const LEAD_IN: usize = 8;
+
+pub(crate) struct Trial {
+    pub lesson: Lesson,
+    /// The held-out stretches, as f reads them and as measurements.
+    pub principal: Vec<DMatrix<f64>>,
+    held: Vec<Vec<Measurement>>,
+}
+
+/// A plan, fitted and calibrated.
+pub(crate) struct Tried {
+    pub plan: Plan,
+    pub built: Built,
+    pub calibration: Calibration,
+    /// The held-out log evidence, in nats a frame.
+    pub evidence: f64,
+}
+
+impl Trial {
+    /// Splits reduced stretches, and fits a basis of at most `axes` axes to the larger part.
+    pub fn new(units: &Units, reduced: &[Reduced], axes: usize) -> Result<Self> {
+        let (train, held) = split(&reduced.iter().map(|stretch| stretch.values.ncols()).collect::<Vec<_>>());
+        let cut = |stretches: Vec<Stretch>| {
+            stretches
+                .into_iter()
+                .map(|stretch| reduced[stretch.sequence].slice(stretch.frames))
+                .collect::<Vec<_>>()
+        };
+        let (mut train, held) = (cut(train), cut(held));
+        // If all the motion fell in the held-out part, nothing can be held out.
+        let moves =
+            |stretch: &Reduced| stretch.values.column_iter().any(|frame| frame != stretch.values.column(0));
+        if !train.iter().any(moves) {
+            train = reduced.to_vec();
+        }
+        let lesson = Lesson::new(Basis::fit(units.clone(), &train, axes)?, &train);
+        let principal =
+            held.iter().map(|stretch| lesson.basis.principal(&lesson.basis.project(stretch))).collect();
+        let held = held.iter().map(|stretch| lesson.basis.measure_reduced(stretch)).collect::<Result<_>>()?;
+        Ok(Self { lesson, principal, held })
+    }
+
+    fn terms(&self, process: &Process) -> Result<Vec<Term>> {
+        let stretches = representative(&self.held.iter().map(Vec::len).collect::<Vec<_>>(), MOST_SCORED);
+        let terms = stretches
+            .into_par_iter()
+            .map(|stretch| process.terms(&self.held[stretch.sequence][stretch.frames], 0.0));
+        Ok(terms.collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    fn evidence(&self, process: &Process) -> Result<f64> {
+        let terms = self.terms(process)?;
+        Ok(terms.iter().map(|term| term.log_evidence).sum::<f64>() / terms.len() as f64)
+    }
+
+    /// The usual variance of a held-out frame's remainder.
+    pub fn remainder(&self) -> f64 {
+        let levels =
+            self.held.iter().flatten().map(|frame| frame.remainder / frame.remainder_dim.max(1) as f64);
+        quantile(levels, 0.5).max(LEAST_VARIANCE)
+    }
+
+    pub fn attempt(&self, plan: Plan) -> Result<Tried> {
+        self.attempt_with(plan, InverseMap::fit(&self.lesson.principal, &plan.recipe)?)
+    }
+
+    /// As [`attempt`](Self::attempt), with f already fitted.
+    pub fn attempt_with(&self, plan: Plan, map: InverseMap) -> Result<Tried> {
+        let mut built =
+            Built::new(&self.lesson, &Plan { refine_path: false, ..plan }, map, &Progress::default())?;
+        let mut calibration =
+            Calibration { spread: 1.0, noise: 1.0, tail: 10.0, remainder: self.remainder() };
+        built.calibrate(&calibration);
+        if !built.process.atlas.is_linear() {
+            let mut evidence = self.evidence(&built.process)?;
+            for (spread, noise) in [(1.0, 3.0), (2.0, 1.0)]
+                .into_iter()
+                .filter(|&(_, noise)| noise == 1.0 || plan.noise.is_none())
+            {
+                for _ in 0..5 {
+                    let narrower = built.process.atlas.clone();
+                    built.process.atlas.widen(spread, noise);
+                    let wider = self.evidence(&built.process)?;
+                    if wider <= evidence {
+                        built.process.atlas = narrower;
+                        break;
+                    }
+                    (evidence, calibration.spread, calibration.noise) =
+                        (wider, calibration.spread * spread, calibration.noise * noise);
+                }
+            }
+        }
+        let terms = self.terms(&built.process)?;
+        let shape = |tail: f64| {
+            terms.iter().map(|term| log_student(0.0, term.seen, tail)(term.distance)).sum::<f64>()
+        };
+        let tails = [3.0, 5.0, 10.0, 30.0, 100.0, 1000.0].map(|tail| (tail, shape(tail)));
+        let (tail, best) =
+            tails.into_iter().fold(tails[0], |best, rival| if rival.1 > best.1 { rival } else { best });
+        let evidence = (terms.iter().map(|term| term.log_evidence).sum::<f64>() + best
+            - shape(calibration.tail))
+            / terms.len() as f64;
+        (calibration.tail, built.process.atlas.tail) = (tail, tail);
+        Ok(Tried { plan, built, calibration, evidence })
+    }
+
+    /// The squared error of forecasts of up to `horizon` steps, along each principal axis in
+    /// proportion to its variance: the main motion counts most.
+    pub fn forecast_errors(&self, process: &Process, horizon: usize) -> Result<f64> {
+        let starts: Vec<&[Measurement]> = self
+            .held
+            .iter()
+            .flat_map(|frames| (0..frames.len().div_ceil(2)).map(|start| &frames[start..]))
+            .collect();
+        let errors = |start: usize| {
+            let (past, future) = starts[start].split_at(LEAD_IN.min(starts[start].len().div_ceil(2)));
+            let mut forward = Forward::new(process, 0.0)?;
+            past.iter().try_for_each(|frame| forward.step(process, frame).map(drop))?;
+            let mut total = 0.0;
+            for (frame, estimate) in future.iter().take(horizon).zip(forward.forecast(process, false)?) {
+                let error = self
+                    .lesson
+                    .basis
+                    .principal(&DMatrix::from_columns(&[estimate?.coordinates - &frame.values]));
+                total += error
+                    .iter()
+                    .zip(&self.lesson.basis.variances)
+                    .map(|(error, variance)| error * error * variance)
+                    .sum::<f64>();
+            }
+            Ok(total)
+        };
+        Ok(evenly_spaced(starts.len(), FORECASTS)
+            .into_par_iter()
+            .map(errors)
+            .collect::<Result<Vec<f64>>>()?
+            .into_iter()
+            .sum())
+    }
+}

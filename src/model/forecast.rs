@@ -1,0 +1,67 @@
+//! The frames that follow a sequence.
+
+use nalgebra::DMatrix;
+use rand::prelude::*;
+
+use super::Model;
+use crate::error::Result;
+use crate::generator::real_depth;
+use crate::process::Forward;
+use crate::sequence::Sequence;
+
+/// The predictive distribution of the frames that follow.
+#[derive(Clone, Debug)]
+pub struct Forecast {
+    /// The mean.
+    pub mean: Sequence,
+    /// The standard deviation of each value that would be observed.
+    pub std: Sequence,
+}
+
+impl Model {
+    /// The belief after the last frame of `past`.
+    pub(super) fn after(&self, past: &Sequence) -> Result<Forward> {
+        let mut tracker = self.tracker()?;
+        tracker.advance(&self.admit(past)?, false)?;
+        Ok(tracker.forward)
+    }
+
+    /// The so many `frames` that follow `past`.
+    pub fn forecast(&self, past: &Sequence, frames: usize) -> Result<Forecast> {
+        super::sample::check_length(frames)?;
+        self.check_room(4 * frames)?;
+        let (process, depth) = (&self.whole()?.process, real_depth(past.values().depth()));
+        let (mut future, mut means, mut deviations) =
+            (self.after(past)?.forecast(process, true)?, Vec::new(), Vec::new());
+        for done in (0..frames).step_by(256) {
+            self.progress.advance("forecasting", done, frames)?;
+            let estimates = future.by_ref().take(256.min(frames - done)).collect::<Result<Vec<_>>>()?;
+            means.push(self.means(&estimates, depth)?);
+            deviations.push(self.deviations(&estimates, depth)?);
+        }
+        let join = |parts: &[Sequence]| {
+            Ok::<_, crate::Error>(Sequence::concat(parts)?.with_source(self.fitted.medium.source()))
+        };
+        Ok(Forecast { mean: join(&means)?, std: join(&deviations)? })
+    }
+
+    /// `count` draws of the so many `frames` that follow `past`, without sensor noise.
+    pub fn forecast_paths(
+        &self,
+        past: &Sequence,
+        frames: usize,
+        count: usize,
+        seed: u64,
+    ) -> Result<Vec<Sequence>> {
+        super::sample::check_length(frames)?;
+        self.check_room(frames.saturating_mul(count))?;
+        let (process, forward, mut seeds) =
+            (&self.whole()?.process, self.after(past)?, StdRng::seed_from_u64(seed));
+        let draw = |index: usize| {
+            self.progress.advance("drawing paths", index, count)?;
+            let latents: Vec<_> = forward.path(process, 1.0, seeds.random())?.take(frames).collect();
+            self.generate(&DMatrix::from_columns(&latents), real_depth(past.values().depth()))
+        };
+        (0..count).map(draw).collect()
+    }
+}

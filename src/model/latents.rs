@@ -1,0 +1,142 @@
+//! From frames to latents by f, and back by ĝ.
+
+use nalgebra::DMatrix;
+
+use super::whole::Map;
+use super::{Model, Settings, fit};
+use crate::error::{Error, Result};
+use crate::gaps::interpolated;
+use crate::generator::{Blend, Refiner, real_depth, render};
+use crate::linalg::{mul, side_by_side};
+use crate::sequence::{Depth, Sequence, Values, check_memory, count};
+
+/// Latents that were learned for some sequences.
+#[derive(Clone, Debug)]
+pub struct Embedding {
+    /// For each sequence, a T×d matrix.
+    pub latents: Vec<DMatrix<f64>>,
+    /// What was given or chosen.
+    pub settings: Settings,
+}
+
+/// Learns the inverse map f alone, which is quicker than a whole [`Model`], and applies it.
+pub fn embed(sequences: &[Sequence], settings: &Settings) -> Result<Embedding> {
+    settings.check()?;
+    if settings.tiles || settings.dynamics.is_some() || settings.order.is_some() || settings.noise.is_some() {
+        return Err(Error::Usage(
+            "--tiles, --dynamics, --order and --noise have no meaning for latents alone; use them with `fit`"
+                .into(),
+        ));
+    }
+    let (latents, settings) = fit::embed(&fit::checked(sequences)?, settings)?;
+    Ok(Embedding {
+        latents: latents
+            .iter()
+            .zip(sequences)
+            .map(|(latents, input)| own_rows(input, latents))
+            .collect::<Result<_>>()?,
+        settings,
+    })
+}
+
+/// The T×d latents at the rows of `input`, from d×T latents at every step of its time grid.
+pub(super) fn own_rows(input: &Sequence, latents: &DMatrix<f64>) -> Result<DMatrix<f64>> {
+    Ok(input.pick_rows(&Sequence::new(latents.as_slice().to_vec(), &[latents.nrows()])?)?.to_rows())
+}
+
+impl Model {
+    /// f of each frame, T×d. A gap is first filled by the model.
+    pub fn embed(&self, sequence: &Sequence) -> Result<DMatrix<f64>> {
+        let (whole, input) = (self.whole()?, self.admit(sequence)?);
+        let mut frames = input.on_grid()?;
+        if frames.has_gaps() {
+            let (mut values, estimate) =
+                (frames.values().to_vec::<f64>(), self.smooth(&frames)?.mean.values().to_vec::<f64>());
+            values
+                .iter_mut()
+                .zip(estimate)
+                .filter(|(value, _)| value.is_nan())
+                .for_each(|(value, estimate)| *value = estimate);
+            frames = interpolated(&frames.with_values(values)?, &whole.basis.units.mean)?;
+        }
+        let latents = match &whole.map {
+            Map::Tuned(map) => map.apply(&whole.basis.leading(&frames, map.components())),
+            Map::Exact { expansion, .. } => {
+                expansion.of_frames(&self.kept_frames()?, &frames.frames().collect::<Vec<_>>())
+            }
+        };
+        own_rows(&input, &latents)
+    }
+
+    /// ĝ of each row of `latents`.
+    pub fn decode(&self, latents: &DMatrix<f64>) -> Result<Sequence> {
+        self.check_latents(latents)?;
+        self.check_room(latents.nrows())?;
+        self.generate(&latents.transpose(), real_depth(self.fitted.medium.stored))
+    }
+
+    pub(crate) fn check_latents(&self, latents: &DMatrix<f64>) -> Result<()> {
+        let dim = self.whole()?.dim();
+        if latents.ncols() != dim {
+            return Err(Error::Data(format!(
+                "the latents have {} but the model has {}",
+                count(latents.ncols(), "column"),
+                count(dim, "latent")
+            )));
+        }
+        match latents.iter().position(|value| value.is_nan() || value.abs() > 1e100) {
+            Some(index) => Err(Error::Data(format!(
+                "row {} of the latents is missing or infinite",
+                index % latents.nrows()
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// Fails if so many real-valued frames would not fit in memory.
+    pub(super) fn check_room(&self, frames: usize) -> Result<()> {
+        let bytes = frames as f64
+            * (self.shape().iter().product::<usize>() * real_depth(self.fitted.medium.stored).bytes()) as f64;
+        check_memory(
+            bytes,
+            || format!("a result of {}", count(frames, "frame")),
+            "ask for fewer frames at a time",
+        )
+    }
+
+    /// ĝ of each column of `latents`, in frames of type `depth` where they are blends.
+    pub(super) fn generate(&self, latents: &DMatrix<f64>, depth: Depth) -> Result<Sequence> {
+        let whole = self.whole()?;
+        let frames = if whole.process.atlas.is_linear() && self.shape().len() < 2 {
+            let amounts =
+                side_by_side([&DMatrix::repeat(latents.ncols(), 1, 1.0), &latents.transpose()]).transpose();
+            self.frames_at(
+                &mul(&whole.process.atlas.charts[0].columns.columns(0, 1 + whole.dim()).into(), &amounts),
+                depth,
+            )?
+        } else {
+            render(&self.frames, &self.refined(whole.frames.blends(latents, None), latents)?, depth)?
+        };
+        Ok(frames.with_source(self.fitted.medium.source()))
+    }
+
+    /// The blends, refined if f is the published one. Elsewhere refining does not lower the error.
+    pub(super) fn refined(&self, mut blends: Vec<Blend>, targets: &DMatrix<f64>) -> Result<Vec<Blend>> {
+        let whole = self.whole()?;
+        if let Map::Exact { expansion, .. } = &whole.map {
+            if self.fitted.refiner.get().is_none() {
+                // Two threads may both get here; the refiners are the same.
+                let _ = self.fitted.refiner.set(Refiner::new(expansion.clone(), &self.kept_frames()?));
+            }
+            self.fitted
+                .refiner
+                .get()
+                .inspect(|refiner| refiner.refine_all(&mut blends, targets, &whole.frames.latents));
+        }
+        Ok(blends)
+    }
+
+    fn kept_frames(&self) -> Result<Vec<Values>> {
+        (0..self.frames.len()).map(|index| self.frames.frame(index)).collect()
+    }
+}

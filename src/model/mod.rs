@@ -1,0 +1,190 @@
+//! [`Model`]: the fitted parts together, and the questions that can be put to them.
+
+mod describe;
+pub(crate) mod fit;
+mod forecast;
+mod latents;
+mod render;
+mod sample;
+mod score;
+mod settings;
+mod smooth;
+mod store;
+mod track;
+pub(crate) mod whole;
+
+use std::sync::{Arc, OnceLock};
+
+use serde::{Deserialize, Serialize};
+
+pub use describe::Summary;
+pub use forecast::Forecast;
+pub use latents::{Embedding, embed};
+pub use sample::{Sample, SampleOptions};
+pub use settings::{DynamicsKind, Settings};
+pub use smooth::{Smoothed, smooth};
+pub use track::{Tracked, Tracker};
+
+use self::fit::{Goal, Training};
+use self::whole::Whole;
+use crate::archive::FrameStore;
+use crate::error::{Error, Result};
+use crate::generator::Refiner;
+use crate::progress::Progress;
+use crate::sequence::{Depth, Preparation, Sequence, Source, describe_shape};
+
+/// The kind of frames that a model was fitted to.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Medium {
+    pub shape: Vec<usize>,
+    pub preparation: Preparation,
+    pub channels: Option<Vec<String>>,
+    frame_rate: Option<f64>,
+    /// The type of the stored values, and of the pixels that they stand for.
+    stored: Depth,
+    pixels: Option<Depth>,
+}
+
+impl Medium {
+    pub fn of(sequence: &Sequence) -> Self {
+        let Source { preparation, channels, frame_rate, .. } = sequence.source.clone();
+        let (stored, pixels) = (sequence.values().depth(), sequence.pixel_depth());
+        Self {
+            shape: sequence.shape().to_vec(),
+            preparation,
+            channels: channels.map(|names| names.to_vec()),
+            frame_rate,
+            stored,
+            pixels,
+        }
+    }
+
+    /// The source of frames that a model makes up.
+    fn source(&self) -> Source {
+        let (channels, preparation) = (self.channels.clone().map(Into::into), self.preparation.clone());
+        Source { frame_rate: self.frame_rate, depth: self.pixels, channels, preparation, ..Source::default() }
+    }
+
+    /// The sequence, prepared as the training frames were, or an error if it cannot be like them.
+    pub fn admit(&self, sequence: &Sequence) -> Result<Sequence> {
+        let fits = sequence.conform(&self.shape).shape() == self.shape && self.preparation.crop.is_none();
+        let sequence = if fits && self.preparation.missing.is_empty() {
+            sequence.clone()
+        } else {
+            self.preparation.apply(sequence)?
+        }
+        .conform(&self.shape);
+        if sequence.shape() != self.shape {
+            let (name, has, needs) =
+                (sequence.name(), describe_shape(sequence.shape()), describe_shape(&self.shape));
+            let cure = match (sequence.image_shape(), crate::sequence::image_shape(&self.shape)) {
+                (Some(_), Some([height, width, _])) => format!("; resize it with --size {width}x{height}"),
+                _ => String::new(),
+            };
+            return Err(Error::Data(format!("{name} has {has} but the model has {needs}{cure}")));
+        }
+        if sequence.is_empty() {
+            return Err(Error::Data(format!("{} has no frames", sequence.name())));
+        }
+        sequence.check_finite().map(|()| sequence)
+    }
+}
+
+/// All that a model file holds, the kept frames aside.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Fitted {
+    pub settings: Settings,
+    pub medium: Medium,
+    /// The number of frames in each training sequence.
+    pub lengths: Vec<usize>,
+    pub whole: Whole,
+    #[serde(skip)]
+    refiner: OnceLock<Refiner>,
+}
+
+/// A latent dynamical model of a video or a series. It cannot change, and cloning it is cheap.
+///
+/// ```
+/// use framefold::{Model, Settings, scenes};
+///
+/// let model = Model::fit(&[scenes::roll(600, 1).frames], &Settings::default())?;
+/// let unseen = scenes::roll(100, 2).frames;
+/// let smoothed = model.smooth(&scenes::with_noise(&unseen, 0.3, 3))?.mean;
+/// assert_eq!((smoothed.len(), smoothed.shape()), (100, &[3][..]));
+/// assert!(model.log_evidence(&unseen)?.is_finite());
+/// # Ok::<(), framefold::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Model {
+    pub(crate) fitted: Arc<Fitted>,
+    pub(crate) frames: FrameStore,
+    pub(crate) progress: Progress,
+}
+
+impl Model {
+    /// Learns from sequences whose frames have one shape. No transition joins one to the next.
+    pub fn fit(sequences: &[Sequence], settings: &Settings) -> Result<Self> {
+        Self::fit_for(sequences, settings, Goal::Anything)
+    }
+
+    /// As [`fit`](Self::fit), for a model that is wanted only to [`sample`](Self::sample) from. On
+    /// video it skips the choice of parts, and keeps every frame that it can whatever their size.
+    pub fn fit_for_sampling(sequences: &[Sequence], settings: &Settings) -> Result<Self> {
+        Self::fit_for(
+            sequences,
+            &Settings { budget: settings.budget.or(Some(1e9)), ..settings.clone() },
+            Goal::Texture,
+        )
+    }
+
+    fn fit_for(sequences: &[Sequence], settings: &Settings, goal: Goal) -> Result<Self> {
+        settings.check()?;
+        let sequences = fit::checked(sequences)?;
+        let outcome = fit::fit(&Training::new(&sequences)?, settings, goal)?;
+        let fitted = Fitted {
+            settings: Settings { progress: Progress::default(), ..outcome.settings },
+            medium: Medium::of(&sequences[0]),
+            lengths: sequences.iter().map(Sequence::len).collect(),
+            whole: outcome.whole,
+            refiner: OnceLock::new(),
+        };
+        Ok(Self {
+            fitted: Arc::new(fitted),
+            frames: FrameStore::new(outcome.frames)?,
+            progress: settings.progress.clone(),
+        })
+    }
+
+    /// The same model, reporting its work to `progress`.
+    pub fn with_progress(self, progress: Progress) -> Self {
+        Self { progress, ..self }
+    }
+
+    /// What was given or chosen. Fitting the same frames with these gives the same model.
+    pub fn settings(&self) -> &Settings {
+        &self.fitted.settings
+    }
+
+    /// The shape of a frame.
+    pub fn shape(&self) -> &[usize] {
+        &self.fitted.medium.shape
+    }
+
+    /// What was done to the training frames, and is done to every later input.
+    pub fn preparation(&self) -> &Preparation {
+        &self.fitted.medium.preparation
+    }
+
+    /// The names of a series' channels, if they have any.
+    pub fn channels(&self) -> Option<&[String]> {
+        self.fitted.medium.channels.as_deref()
+    }
+
+    pub(crate) fn whole(&self) -> Result<&Whole> {
+        Ok(&self.fitted.whole)
+    }
+
+    pub(crate) fn admit(&self, sequence: &Sequence) -> Result<Sequence> {
+        self.fitted.medium.admit(sequence)
+    }
+}

@@ -1,0 +1,182 @@
+//! Everything that can be chosen about a fit, with each default and each check.
+
+use serde::{Deserialize, Serialize};
+
+use crate::basis::{MOST_COORDINATES, Scaling};
+use crate::error::{Error, Result};
+use crate::inverse::{Choices, KernelKind};
+use crate::progress::Progress;
+
+/// The family of the dynamics.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[serde(rename_all = "lowercase")]
+pub enum DynamicsKind {
+    /// Linear-Gaussian and stable, over the last few latents.
+    Linear,
+    /// A Gaussian process dynamical model.
+    Gpdm,
+    /// Follows the training frames, and moves between moments of like motion.
+    Successors,
+}
+
+/// How to fit a model. What is left as `None` is chosen from the data, and a fitted model's
+/// [`settings`](crate::Model::settings) give the same model again.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::Args), command(next_help_heading = "Model (what is not given is chosen from the data)", about = None, long_about = None))]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    /// The number of latent coordinates.
+    #[cfg_attr(feature = "cli", arg(long, value_name = "N"))]
+    pub dim: Option<usize>,
+    /// The kernel of the inverse map f.
+    #[cfg_attr(feature = "cli", arg(long))]
+    pub kernel: Option<KernelKind>,
+    /// The kind of dynamics.
+    #[cfg_attr(feature = "cli", arg(long))]
+    pub dynamics: Option<DynamicsKind>,
+    /// The number of past latents that linear or GPDM dynamics read.
+    #[cfg_attr(feature = "cli", arg(long, value_name = "N"))]
+    pub order: Option<usize>,
+    /// How channels are scaled.
+    #[cfg_attr(feature = "cli", arg(long))]
+    pub scaling: Option<Scaling>,
+    /// The number of principal components that f reads.
+    #[cfg_attr(feature = "cli", arg(long, value_name = "N"))]
+    pub components: Option<usize>,
+    /// The number of earlier frames that f reads too.
+    #[cfg_attr(feature = "cli", arg(long, value_name = "N"))]
+    pub delays: Option<usize>,
+    /// The Gaussian kernel's width, in spacings between landmark frames.
+    #[cfg_attr(feature = "cli", arg(long, value_name = "X"))]
+    pub width: Option<f64>,
+    /// The weight of f's smoothness.
+    #[cfg_attr(feature = "cli", arg(long, value_name = "X"))]
+    #[serde(alias = "lambda_")]
+    pub lambda: Option<f64>,
+    /// In f's prior, the share of its velocity that a latent keeps from step to step.
+    #[cfg_attr(feature = "cli", arg(long, value_name = "X"))]
+    pub momentum: Option<f64>,
+    /// In f's prior, the variance of f's errors over that of a step's acceleration.
+    #[cfg_attr(feature = "cli", arg(long, value_name = "X"))]
+    pub jitter: Option<f64>,
+    /// The standard deviation of the sensor noise, in the input's units.
+    #[cfg_attr(feature = "cli", arg(long, value_name = "X"))]
+    pub noise: Option<f64>,
+    /// Refine the training path under the GPDM prior, by balanced MAP.
+    #[cfg_attr(feature = "cli", arg(long))]
+    pub refine_path: bool,
+    /// Model a video as a grid of overlapping tiles.
+    #[cfg_attr(feature = "cli", arg(long))]
+    pub tiles: bool,
+    /// Use the published method with its fixed settings.
+    #[cfg_attr(feature = "cli", arg(long))]
+    pub paper: bool,
+    /// The megabytes of training frames that the model may keep, before compression [default: 512].
+    #[cfg_attr(feature = "cli", arg(long, value_name = "MB"))]
+    pub budget: Option<f64>,
+    /// Where progress and notes go.
+    #[cfg_attr(feature = "cli", arg(skip))]
+    #[serde(skip)]
+    pub progress: Progress,
+}
+
+impl Settings {
+    /// The bytes of training frames that a model may keep.
+    pub(crate) fn budget_bytes(&self) -> f64 {
+        self.budget.unwrap_or(512.0) * 1e6
+    }
+
+    pub(crate) fn choices(&self) -> Choices {
+        let Self { dim, components, width, lambda, momentum, jitter, .. } = *self;
+        Choices { dim, components, width, lambda, momentum, jitter }
+    }
+
+    /// The name and value of each setting that is not at its default. A switch has no value.
+    fn given(&self) -> Vec<(String, Option<String>)> {
+        let Ok(serde_json::Value::Object(fields)) = serde_json::to_value(self) else { return Vec::new() };
+        let entry = |(name, value): (String, serde_json::Value)| match value {
+            serde_json::Value::Null | serde_json::Value::Bool(false) => None,
+            serde_json::Value::Bool(true) => Some((name, None)),
+            serde_json::Value::String(word) => Some((name, Some(word))),
+            number => Some((name, Some(number.to_string()))),
+        };
+        fields.into_iter().filter_map(entry).map(|(name, value)| (name.replace('_', "-"), value)).collect()
+    }
+
+    /// Fails if any setting is given, since a model that is already fitted would ignore it.
+    pub fn check_unused(&self) -> Result<()> {
+        let refusal = |(name, _): &(String, _)| {
+            Err(Error::Usage(format!(
+                "--{name} has no meaning for a model that is already fitted; use it with `fit`"
+            )))
+        };
+        self.given().first().map_or(Ok(()), refusal)
+    }
+
+    /// Fails if a setting is out of range, or if one would be ignored because of another.
+    pub fn check(&self) -> Result<()> {
+        let counts = [
+            ("dim", self.dim, 1, 64),
+            ("order", self.order, 1, 32),
+            ("components", self.components, 1, MOST_COORDINATES),
+            ("delays", self.delays, 0, 64),
+        ];
+        let numbers = [
+            ("width", self.width, 0.1, 100.0),
+            ("lambda", self.lambda, 1e-12, 1e12),
+            ("momentum", self.momentum, 0.0, 0.999),
+            ("jitter", self.jitter, 1e-6, 1e6),
+            ("noise", self.noise, 0.0, 1e150),
+            ("budget", self.budget, 1e-3, 1e9),
+        ];
+        let counts = counts.map(|(name, value, low, high)| {
+            (name, value.map(|value| value as f64), f64::from(low), high as f64)
+        });
+        for (name, value, low, high) in counts.into_iter().chain(numbers) {
+            if let Some(value) = value.filter(|value| !(low..=high).contains(value)) {
+                return Err(Error::Usage(format!(
+                    "--{name} {value} is past the limit: it must be from {low:?} to {high:?}"
+                )));
+            }
+        }
+        if self.dim.unwrap_or(1) * self.order.unwrap_or(1) > 256 {
+            return Err(Error::Usage("--dim times --order is past the limit of 256".into()));
+        }
+        let given = self.given();
+        let refuse = |active: bool, cause: &str, ruled_out: &dyn Fn(&str) -> bool| match given
+            .iter()
+            .find(|(name, _)| active && ruled_out(name))
+        {
+            Some((name, _)) => {
+                Err(Error::Usage(format!("--{name} has no meaning {cause}; drop one of them")))
+            }
+            None => Ok(()),
+        };
+        let (successors, gpdm) =
+            (self.dynamics == Some(DynamicsKind::Successors), self.dynamics == Some(DynamicsKind::Gpdm));
+        refuse(self.paper, "with --paper", &|name| !["paper", "dim", "lambda", "budget"].contains(&name))?;
+        refuse(self.tiles, "with --tiles", &|name| name != "tiles")?;
+        refuse(self.kernel == Some(KernelKind::Linear), "with --kernel linear", &|name| name == "width")?;
+        refuse(successors, "with --dynamics successors", &|name| ["order", "width"].contains(&name))?;
+        refuse(
+            successors && self.kernel == Some(KernelKind::Gaussian),
+            "with --dynamics successors, which needs the linear one",
+            &|name| name == "kernel",
+        )?;
+        refuse(!gpdm, "without --dynamics gpdm", &|name| name == "refine-path")?;
+        refuse(gpdm && self.order.is_some_and(|order| order > 2), "above 2 with --dynamics gpdm", &|name| {
+            name == "order"
+        })
+    }
+}
+
+/// The settings as command-line options.
+impl std::fmt::Display for Settings {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let option = |(name, value): (String, Option<String>)| {
+            value.map_or_else(|| format!("--{name}"), |value| format!("--{name} {value}"))
+        };
+        formatter.write_str(&self.given().into_iter().map(option).collect::<Vec<_>>().join(" "))
+    }
+}

@@ -1,0 +1,173 @@
+//! The posterior mean of the clean sequence, given all of its frames.
+
+use std::ops::Range;
+
+use nalgebra::DMatrix;
+use rayon::prelude::*;
+
+use super::fit::Goal;
+use super::latents::own_rows;
+use super::render::latents_of;
+use super::{Model, Settings};
+use crate::basis::{Measurement, Sight};
+use crate::error::Result;
+use crate::gaps::without_spikes;
+use crate::generator::{Estimate, real_depth};
+use crate::linalg::side_by_side;
+use crate::sequence::{Sequence, Source};
+
+/// A long sequence is smoothed in windows of this many frames, each with a margin of seen frames.
+const WINDOW: usize = 4096;
+const MARGIN: usize = 128;
+/// The frames from which a series' noise level is estimated.
+const NOISE_SAMPLE: usize = 300;
+/// A spike is let back in if it lies within so many standard deviations of what the rest predicts.
+const PLAUSIBLE: f64 = 4.0;
+
+/// A sequence without its noise and gaps.
+#[derive(Clone, Debug)]
+pub struct Smoothed {
+    /// The posterior mean, in the input's shape and units.
+    pub mean: Sequence,
+    /// The standard deviation of each value that would have been observed, if it was asked for.
+    pub std: Option<Sequence>,
+    /// The posterior mean of the latents, T×d. A tiled model has none.
+    pub latents: Option<DMatrix<f64>>,
+}
+
+impl Smoothed {
+    /// Pieces on the time grid, joined and cut down to the rows of `input`.
+    fn join(input: &Sequence, pieces: Vec<Self>) -> Result<Self> {
+        let join = |parts: Option<Vec<Sequence>>| {
+            parts.map(|parts| input.pick_rows(&Sequence::concat(&parts)?)).transpose()
+        };
+        let latents: Option<Vec<_>> =
+            pieces.iter().map(|piece| piece.latents.as_ref().map(DMatrix::transpose)).collect();
+        Ok(Self {
+            mean: input.pick_rows(&Sequence::concat(
+                &pieces.iter().map(|piece| piece.mean.clone()).collect::<Vec<_>>(),
+            )?)?,
+            std: join(pieces.iter().map(|piece| piece.std.clone()).collect())?,
+            latents: latents.map(|parts| own_rows(input, &side_by_side(&parts))).transpose()?,
+        })
+    }
+}
+
+/// Smooths a sequence with a model learned from that very sequence.
+pub fn smooth(sequence: &Sequence, settings: &Settings, with_std: bool) -> Result<Smoothed> {
+    Model::fit_for(std::slice::from_ref(sequence), settings, Goal::Denoising)?
+        .smooth_whole(sequence, with_std)
+}
+
+/// `core` and up to [`MARGIN`] seen frames on each side, however long a gap lies between.
+fn with_margins(core: &Range<usize>, frames: &Sequence) -> Range<usize> {
+    let seen = |&t: &usize| frames.frame::<f32>(t).iter().any(|value| !value.is_nan());
+    (0..core.start).rev().filter(seen).take(MARGIN).last().unwrap_or(core.start)
+        ..(core.end..frames.len()).filter(seen).take(MARGIN).last().map_or(core.end, |last| last + 1)
+}
+
+impl Model {
+    /// The sequence without its noise, whose level is estimated, and with its gaps filled.
+    pub fn smooth(&self, sequence: &Sequence) -> Result<Smoothed> {
+        self.smooth_whole(sequence, false)
+    }
+
+    /// As [`smooth`](Self::smooth), with standard deviations.
+    pub fn smooth_with_std(&self, sequence: &Sequence) -> Result<Smoothed> {
+        self.smooth_whole(sequence, true)
+    }
+
+    fn smooth_whole(&self, sequence: &Sequence, with_std: bool) -> Result<Smoothed> {
+        let (input, mut pieces) = (self.admit(sequence)?, Vec::new());
+        self.check_room(input.len() * (2 + 2 * usize::from(with_std)))?;
+        self.smooth_grid(&input.on_grid()?, with_std, &mut |piece| {
+            pieces.push(piece);
+            Ok(())
+        })?;
+        Smoothed::join(&input, pieces)
+    }
+
+    /// As [`smooth`](Self::smooth), giving the result to `sink` in pieces, so that it need not fit in memory.
+    pub fn smooth_in_pieces(
+        &self,
+        sequence: &Sequence,
+        with_std: bool,
+        sink: &mut dyn FnMut(Smoothed) -> Result<()>,
+    ) -> Result<()> {
+        if sequence.source.steps.is_some() {
+            return sink(self.smooth_whole(sequence, with_std)?);
+        }
+        self.smooth_grid(&self.admit(sequence)?, with_std, sink)
+    }
+
+    fn smooth_grid(
+        &self,
+        frames: &Sequence,
+        with_std: bool,
+        sink: &mut dyn FnMut(Smoothed) -> Result<()>,
+    ) -> Result<()> {
+        let whole = self.whole()?;
+        let (narrow, depth) = (whole.basis.units.is_narrow(), real_depth(frames.values().depth()));
+        let calm =
+            if narrow && frames.image_shape().is_none() { without_spikes(frames)? } else { frames.clone() };
+        // A wide frame shows its own noise level, in its remainder.
+        let first =
+            (0..calm.len()).find(|&t| calm.frame::<f32>(t).iter().any(|value| !value.is_nan())).unwrap_or(0);
+        let extra = if narrow {
+            whole.process.extra_noise(
+                &whole.basis.measure(&calm.slice(first..calm.len().min(first + NOISE_SAMPLE)))?,
+            )?
+        } else {
+            0.0
+        };
+        let estimate = |core: &Range<usize>| -> Result<Vec<Estimate>> {
+            let span = with_margins(core, frames);
+            let mut measured = whole.basis.measure(&calm.slice(span.clone()))?;
+            let raw = if narrow { whole.basis.measure(&frames.slice(span.clone()))? } else { Vec::new() };
+            let doubted = raw.iter().zip(&measured).any(|(raw, calm)| raw.seen() > calm.seen());
+            let mut estimates = whole.process.smooth(&measured, extra, with_std || doubted)?;
+            if doubted && readmit(&mut measured, raw, &estimates) {
+                estimates = whole.process.smooth(&measured, extra, with_std)?;
+            }
+            Ok(estimates.drain(core.start - span.start..core.end - span.start).collect())
+        };
+        let cores: Vec<Range<usize>> =
+            (0..frames.len()).step_by(WINDOW).map(|start| start..frames.len().min(start + WINDOW)).collect();
+        let mut done = 0;
+        for cores in cores.chunks(rayon::current_num_threads()) {
+            self.progress.advance("smoothing", done, frames.len())?;
+            for estimates in cores.par_iter().map(estimate).collect::<Result<Vec<_>>>()? {
+                for estimates in estimates.chunks(((1 << 23) / frames.width()).max(32)) {
+                    let input = frames.slice(done..done + estimates.len());
+                    let source = Source { depth: input.pixel_depth(), ..input.source.clone() };
+                    let std = with_std
+                        .then(|| self.deviations(estimates, depth))
+                        .transpose()?
+                        .map(|std| std.with_source(source.clone()));
+                    let mean = self.means(estimates, depth)?.with_source(source);
+                    sink(Smoothed { mean, std, latents: Some(latents_of(estimates).transpose()) })?;
+                    done += estimates.len();
+                    self.progress.advance("smoothing", done, frames.len())?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Puts back the values that were set aside as spikes but that the model finds plausible, and says
+/// whether there were any.
+fn readmit(measured: &mut [Measurement], raw: Vec<Measurement>, estimates: &[Estimate]) -> bool {
+    let mut any = false;
+    for ((calm, raw), estimate) in measured.iter_mut().zip(raw).zip(estimates) {
+        let Sight::Weighted(weights) = &mut calm.sight else { continue };
+        for (i, weight) in
+            weights.iter_mut().enumerate().filter(|(i, weight)| **weight == 0.0 && raw.weight(*i) > 0.0)
+        {
+            if estimate.surprise(i, raw.values[i]) < PLAUSIBLE {
+                (*weight, calm.values[i], any) = (raw.weight(i), raw.values[i], true);
+            }
+        }
+    }
+    any
+}

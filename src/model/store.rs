@@ -1,0 +1,51 @@
+//! Saving and loading a model.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::{Fitted, Model};
+use crate::archive::{self, FrameStore};
+use crate::error::{Error, Result};
+use crate::progress::Progress;
+
+const KIND: &str = "model";
+
+impl Model {
+    /// Writes the model, with the frames that it keeps, to one file. It appears whole or not at all.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        archive::save(path.as_ref(), KIND, &*self.fitted, &[&self.frames])
+    }
+
+    /// Opens a saved model. Its frames are read when they are needed.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let (fitted, stores) = archive::load(path.as_ref(), KIND)?;
+        Self::assemble(fitted, stores.into_iter().next(), &path.as_ref().display().to_string())
+    }
+
+    /// The bytes that [`save`](Self::save) would write.
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        archive::to_bytes(KIND, &*self.fitted, &[&self.frames])
+    }
+
+    /// The model in the bytes of a saved one.
+    pub fn from_bytes(bytes: Vec<u8>) -> Result<Self> {
+        let (fitted, stores) = archive::from_bytes(bytes.into(), KIND)?;
+        Self::assemble(fitted, stores.into_iter().next(), "the model")
+    }
+
+    /// Joins loaded parts, once every size is known to agree.
+    pub(crate) fn assemble(fitted: Fitted, frames: Option<FrameStore>, name: &str) -> Result<Self> {
+        let medium = &fitted.medium;
+        let named = medium.channels.as_ref().is_none_or(|names| {
+            Some(names.len()) == medium.shape.iter().try_fold(1usize, |width, &side| width.checked_mul(side))
+        });
+        match frames.filter(|frames| {
+            named && frames.shape() == medium.shape && fitted.whole.has_shape(&medium.shape, frames.len())
+        }) {
+            Some(frames) => Ok(Self { fitted: Arc::new(fitted), frames, progress: Progress::default() }),
+            None => Err(Error::Data(format!(
+                "{name} is damaged: the sizes of its parts do not agree; fit the model again"
+            ))),
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! The parts of a whole-frame model.
+
+use serde::{Deserialize, Serialize};
+
+use crate::basis::Basis;
+use crate::generator::Interpolator;
+use crate::inverse::{Expansion, InverseMap};
+use crate::prior::Timeline;
+use crate::process::Process;
+
+/// The inverse map f.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Map {
+    /// A function of principal coordinates.
+    Tuned(InverseMap),
+    /// The published form, with a kernel about every training frame.
+    Exact { expansion: Expansion, spectrum: Vec<f64> },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Whole {
+    pub basis: Basis,
+    pub map: Map,
+    /// The latents of the frames that the model keeps, and the stretches that those form.
+    pub frames: Interpolator,
+    pub timeline: Timeline,
+    pub process: Process,
+    /// The variance of white noise that would account for the coordinates' fourth differences.
+    pub roughness: f64,
+}
+
+impl Whole {
+    pub fn dim(&self) -> usize {
+        self.frames.latents.nrows()
+    }
+
+    /// Whether all sizes agree, with each other and with so many kept `frames` of this `shape`.
+    pub fn has_shape(&self, shape: &[usize], frames: usize) -> bool {
+        let dim = self.dim();
+        self.basis.is_sound()
+            && self.basis.units.shape == shape
+            && dim > 0
+            && self.timeline.is_sound()
+            && (self.frames.latents.ncols(), self.timeline.len()) == (frames, frames)
+            && self.process.has_shape(dim, self.basis.len(), frames)
+            && match &self.map {
+                Map::Tuned(map) => map.has_shape(dim, self.basis.rank()),
+                Map::Exact { expansion, .. } => expansion.has_shape(dim, frames),
+            }
+    }
+}
