@@ -3,6 +3,8 @@
 //! A model is only a serde value here. `docs/formats.md` describes the bytes.
 
 mod frames;
+#[cfg(test)]
+mod tests;
 mod tree;
 
 use std::collections::HashMap;

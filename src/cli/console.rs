@@ -17,6 +17,21 @@ pub(super) fn print(text: impl std::fmt::Display) -> Result<()> {
     writeln!(std::io::stdout(), "{text}").map_err(Error::io("standard output".as_ref()))
 }
 
+/// From now on Ctrl-C, or a request to end, removes unfinished outputs and exits with the code 130.
+pub(super) fn clean_up_on_interrupt() {
+    // SAFETY: ignoring a signal runs no code.
+    #[cfg(unix)]
+    let ignore_hangup = || unsafe { libc::signal(libc::SIGHUP, libc::SIG_IGN) };
+    #[cfg(unix)]
+    let under_nohup = ignore_hangup() == libc::SIG_IGN;
+    // It fails only if it was set before in this process, and then that handler stands.
+    let _ = ctrlc::set_handler(|| crate::disk::clean_up_and_exit(130));
+    #[cfg(unix)]
+    if under_nohup {
+        ignore_hangup();
+    }
+}
+
 pub(super) struct Console {
     quiet: bool,
     /// When bars may start to show; never, unless standard error is a terminal.

@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use super::input::InputArgs;
 use crate::error::Result;
-use crate::io::{self, Reader, Writer};
+use crate::io::{self, ReadOptions, Reader, Writer};
 use crate::progress::Progress;
 use crate::sequence::Sequence;
+use crate::sequence::pixels::without_idle_colour;
 
 /// Frames pass through about this many values at a time.
 const BATCH_VALUES: usize = 1 << 22;
@@ -29,18 +30,41 @@ pub(super) struct Convert {
 impl Convert {
     pub fn run(self, progress: &Progress) -> Result<()> {
         let options = self.reading.options();
-        let mut writer = Writer::create(&self.output)?;
-        if self.fill || options.sequences || options.sequence_column.is_some() || io::is_uea(&self.input) {
+        let writer = Writer::create(&self.output)?;
+        if self.fill || options.sequence_column.is_some() || io::is_read_whole(&self.input) {
             let mut sequences = io::read_all(&self.input, &options, progress)?;
             if self.fill {
                 sequences = sequences.iter().map(Sequence::on_grid).collect::<Result<_>>()?;
             }
             return io::write_all(&self.output, &sequences);
         }
-        let mut reader = Reader::open(&self.input, &options, progress)?;
+        // As for the other verbs, a clip is grey if all its frames are. It is taken to be so until a
+        // frame shows otherwise, which a stream could not go back on.
+        let repeatable = self.input.as_os_str() != "-" && self.output.as_os_str() != "-";
+        if !self.stream(writer, &options, repeatable, progress)? {
+            self.stream(Writer::create(&self.output)?, &options, false, progress)?;
+        }
+        Ok(())
+    }
+
+    /// Returns false, having written nothing, if colour turns up after frames that were made grey.
+    fn stream(
+        &self,
+        mut writer: Writer,
+        options: &ReadOptions,
+        mut grey: bool,
+        progress: &Progress,
+    ) -> Result<bool> {
+        let mut reader = Reader::open(&self.input, options, progress)?;
         let (mut done, mut batch) = (0, 1);
         while let Some(frames) = reader.next_frames(batch)? {
-            writer.push(&frames)?;
+            let plain = (grey && frames.shape().len() == 3).then(|| without_idle_colour(&frames));
+            match plain {
+                Some(None) if done > 0 => return Ok(false),
+                Some(None) => grey = false,
+                _ => {}
+            }
+            writer.push(plain.flatten().as_ref().unwrap_or(&frames))?;
             done += frames.len();
             batch = BATCH_VALUES / frames.width();
             progress.advance(
@@ -49,6 +73,6 @@ impl Convert {
                 reader.remaining().map_or(0, |remaining| done + remaining),
             )?;
         }
-        writer.finish()
+        writer.finish().map(|()| true)
     }
 }

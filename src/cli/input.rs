@@ -120,7 +120,7 @@ impl InputArgs {
                 options.preparation
             ))
         })?;
-        let model_channels = channels.unwrap_or_default().to_vec();
+        let model_channels = channels.filter(|_| self.columns.is_empty()).unwrap_or_default().to_vec();
         Ok(ReadOptions { preparation: merged, model_shape: Some(shape.to_vec()), model_channels, ..options })
     }
 }

@@ -30,8 +30,8 @@ mod writer;
 pub use crate::disk::{check_destination, write_atomically};
 pub use labelled::read_labelled;
 pub use options::{Position, ReadOptions};
+#[cfg(feature = "cli")]
+pub(crate) use reader::is_read_whole;
 pub use reader::{Reader, read, read_all, read_each};
 pub use table::write_records;
-#[cfg(feature = "cli")]
-pub(crate) use uea::is_uea;
 pub use writer::{Writer, check_output, write, write_all};

@@ -97,6 +97,9 @@ fn parse_header(bytes: &[u8], name: &str) -> Result<(NpyHeader, usize)> {
     if text.iter().filter(|byte| b"([{".contains(byte)).count() > 2 {
         return Err(not_real(name, "records"));
     }
+    if memchr::memmem::find(text, b"'|O'").is_some() {
+        return Err(not_real(name, "Python objects"));
+    }
     let header = NpyHeader::from_reader(bytes).map_err(|_| invalid("its header cannot be read"))?;
     Ok((header, start + length))
 }

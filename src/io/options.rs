@@ -96,7 +96,19 @@ impl ReadOptions {
 
     /// Prepares and checks frames, the first of which is number `first` in its file.
     pub(super) fn prepare(&self, frames: &Sequence, first: usize) -> Result<Sequence> {
-        let prepared = self.preparation.apply(frames)?;
+        let fits = |frames: &Sequence| self.model_shape.as_deref() == Some(frames.shape());
+        let prepared = match self.preparation.apply(frames) {
+            Ok(prepared) if fits(&prepared) || !fits(frames) => prepared,
+            Err(error) if !fits(frames) => return Err(error),
+            // Frames that fit the model only as they are, such as its own results, were prepared before.
+            _ => {
+                let marks =
+                    Preparation { missing: self.preparation.missing.clone(), ..Preparation::default() };
+                let mut marked = marks.apply(frames)?;
+                marked.source.preparation = self.preparation.clone();
+                marked
+            }
+        };
         prepared.check_finite_from(first)?;
         Ok(match &self.model_shape {
             Some(shape) => prepared.conform(shape),

@@ -233,6 +233,7 @@ fn open(path: &Path, options: &ReadOptions, progress: &Progress, stream: bool) -
         Format::Npz => whole(npy::read_archive(path, None, options)?),
         Format::Table(_) => whole(table::read(&disk::contents(path)?, &name, options, progress)?),
         Format::Folder => frames(images::read_files(images_in(path, progress)?, name)?),
+        Format::Png if images::is_animated(path) => frames(video::read(path, options, progress)?),
         Format::Png | Format::Picture => frames(images::read_files(vec![path.to_owned()], name)?),
         Format::Gif => frames(images::gif::read(path)?),
         Format::Tiff => frames(images::tiff::read(path)?),
@@ -245,6 +246,14 @@ fn open(path: &Path, options: &ReadOptions, progress: &Progress, stream: bool) -
             _ => frames(video::read(path, options, progress)?),
         },
     }
+}
+
+/// Whether an input is an array or a table, for which a `Reader` would save no memory.
+#[cfg(feature = "cli")]
+pub(crate) fn is_read_whole(path: &Path) -> bool {
+    matches!(Format::of(path), Format::Npy | Format::Npz | Format::Table(_))
+        || uea::is_uea(path)
+        || (!path.exists() && archive_and_key(&path.to_string_lossy()).is_some())
 }
 
 /// Splits `file.npz:key`.

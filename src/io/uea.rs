@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::sequence::{Sequence, Source, check_memory, count};
 
 /// Whether a `.ts` file is text. MPEG transport streams share the extension, and start with 0x47.
-pub(crate) fn is_uea(path: &Path) -> bool {
+pub(super) fn is_uea(path: &Path) -> bool {
     let mut start = Vec::new();
     extension(path) == "ts"
         && std::fs::File::open(path).and_then(|file| file.take(189).read_to_end(&mut start)).is_ok()

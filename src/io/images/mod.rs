@@ -8,7 +8,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use image::codecs::png::PngEncoder;
+use image::codecs::png::{PngDecoder, PngEncoder};
 use image::{DynamicImage, ExtendedColorType, ImageDecoder, ImageEncoder, ImageReader};
 use rayon::prelude::*;
 
@@ -33,6 +33,12 @@ pub(super) fn read_files(files: Vec<PathBuf>, name: String) -> Result<Clip> {
     });
     let source = Source { name: Some(name), ..Source::default() };
     Ok(Clip { frames: Box::new(frames), source, length: Some(length), skipped: 0 })
+}
+
+/// Whether a PNG file is an animation, of which an image decoder would give the first frame only.
+pub(super) fn is_animated(path: &Path) -> bool {
+    let decoder = File::open(path).ok().and_then(|file| PngDecoder::new(io::BufReader::new(file)).ok());
+    decoder.is_some_and(|decoder| decoder.is_apng().unwrap_or(false))
 }
 
 /// One frame, upright and without alpha.

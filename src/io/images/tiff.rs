@@ -19,7 +19,7 @@ use crate::sequence::{Depth, Sequence, Source, Values, with_depth};
 
 type Pages = Decoder<Cursor<Bytes>>;
 
-/// A frame for each page; in an ImageJ hyperstack, the channels and slices of a time point are the
+/// A frame for each page; in an ImageJ or OME stack, the channels and slices of a time point are the
 /// channels of one frame. Thumbnails are skipped.
 pub(in crate::io) fn read(path: &Path) -> Result<Clip> {
     let name = path.display().to_string();
@@ -34,7 +34,6 @@ pub(in crate::io) fn read(path: &Path) -> Result<Clip> {
         value?.trim().parse::<f64>().ok().filter(|value| description.starts_with("ImageJ") && *value > 0.0)
     };
     let size = |key| imagej(key).map_or(1, |size| (size as usize).max(1));
-    let planes = size("channels").saturating_mul(if size("frames") > 1 { size("slices") } else { 1 });
 
     let mut pages = Vec::new();
     for page in 0.. {
@@ -45,6 +44,15 @@ pub(in crate::io) fn read(path: &Path) -> Result<Clip> {
         }
         decoder.next_image().map_err(failed)?;
     }
+    let planes = match ome_planes(&description, pages.len()) {
+        Some(None) => {
+            return Err(Error::Data(format!(
+                "{name} does not keep the pages of a time point together; save it in the order XYCZT"
+            )));
+        }
+        Some(Some(planes)) => planes,
+        None => size("channels").saturating_mul(if size("frames") > 1 { size("slices") } else { 1 }),
+    };
     if pages.len() < size("images") || !pages.len().is_multiple_of(planes) {
         return Err(Error::Data(format!(
             "{name} declares {} images but has {} pages; save it as OME-TIFF or as a folder of images",
@@ -61,6 +69,24 @@ pub(in crate::io) fn read(path: &Path) -> Result<Clip> {
         interleave(pages.collect::<Result<_>>()?, &name)
     });
     Ok(Clip { frames: Box::new(frames), source, length: Some(length), skipped: 0 })
+}
+
+/// For an OME-TIFF, the pages of each time point, if they follow one another.
+fn ome_planes(description: &str, pages: usize) -> Option<Option<usize>> {
+    let attribute = |name: &str| description.split_once(&format!(" {name}=\""))?.1.split('"').next();
+    let order = attribute("DimensionOrder")?;
+    let size =
+        |axis: char| attribute(&format!("Size{axis}")).and_then(|size| size.parse().ok()).unwrap_or(1usize);
+    let time = if size('T') > 1 { 'T' } else { 'Z' };
+    // RGB counts as three channels, though it takes one page.
+    let samples = attribute("SamplesPerPixel").and_then(|samples| samples.parse().ok()).unwrap_or(1usize);
+    let spread = |axis: char| if axis == 'C' { size(axis) / samples.max(1) } else { size(axis) }.max(1);
+    let (faster, slower) = order.trim_start_matches("XY").split_once(time)?;
+    let planes = |axes: &str| axes.chars().map(spread).fold(1, usize::saturating_mul);
+    Some(match size(time) {
+        ..=1 => Some(planes(faster).saturating_mul(planes(slower)).min(pages)),
+        _ => (planes(slower) == 1).then(|| planes(faster)),
+    })
 }
 
 fn read_page(decoder: &mut Pages, page: usize, name: &str) -> Result<Sequence> {
@@ -82,6 +108,12 @@ fn read_page(decoder: &mut Pages, page: usize, name: &str) -> Result<Sequence> {
         }
         other => return Err(unreadable(name, format!("its pixels are {other:?}; save it as grey or RGB"))),
     };
+    if stored > 1 && decoder.find_tag_unsigned::<u16>(Tag::PlanarConfiguration).map_err(failed)? == Some(2) {
+        return Err(unreadable(
+            name,
+            "its channels lie in separate planes; save them interleaved, or as grey pages",
+        ));
+    }
     let values: Values = match decoder.read_image().map_err(failed)? {
         DecodingResult::U8(values) => values.into(),
         DecodingResult::U16(values) => values.into(),

@@ -24,6 +24,8 @@ pub(super) struct Body {
     pub offsets: Vec<usize>,
     /// The rows whose cells are all empty.
     empty: Vec<usize>,
+    /// The offsets of the rows that end before the last channel.
+    short: Vec<usize>,
 }
 
 impl Layout {
@@ -55,8 +57,18 @@ impl Body {
         self.offsets.len()
     }
 
-    pub fn empty_rows(&self) -> usize {
-        self.empty.len()
+    /// Says what was made of rows that are not whole.
+    pub fn describe(&self, text: Text, progress: &Progress) {
+        if !self.empty.is_empty() {
+            let rows = count(self.empty.len(), "row");
+            progress.note(&format!("{}: took {rows} of empty cells as missing frames", text.name));
+        }
+        if let Some(&first) = self.short.first() {
+            let rows = count(self.short.len(), "row");
+            let note =
+                text.error(first, format!("the row ends early; took the rest as missing, in {rows} in all"));
+            progress.note(&note.to_string());
+        }
     }
 
     /// Reads the rows from byte `start` on.
@@ -81,6 +93,7 @@ impl Body {
         whole.values.reserve_exact(parts.iter().map(|part| part.values.len()).sum());
         for part in parts {
             whole.empty.extend(part.empty.iter().map(|row| row + whole.offsets.len()));
+            whole.short.extend(part.short);
             whole.values.extend(part.values);
             whole.offsets.extend(part.offsets);
             whole.cells.iter_mut().zip(&part.cells).for_each(|(all, cells)| all.append(cells));
@@ -98,7 +111,7 @@ impl Body {
 
     fn new(layout: &Layout) -> Self {
         let cells = vec![Cells::default(); layout.roles.len()];
-        Self { values: Vec::new(), cells, offsets: Vec::new(), empty: Vec::new() }
+        Self { values: Vec::new(), cells, offsets: Vec::new(), empty: Vec::new(), short: Vec::new() }
     }
 
     fn parse_piece(text: Text, piece: Range<usize>, layout: &Layout) -> Result<Self> {
@@ -150,6 +163,7 @@ impl Body {
             for column in (given..width).filter(|&column| !matches!(layout.roles[column], Role::Channel(_))) {
                 body.cells[column].push("");
             }
+            body.short.extend((given < needed).then_some(offset));
             body.offsets.push(offset);
         }
         Ok(body)

@@ -52,13 +52,15 @@ pub(super) fn is_number(cell: &str) -> bool {
     Decimal::Point.number(cell).or_else(|| Decimal::Comma.number(cell)).is_some()
 }
 
-/// A number as people and spreadsheets write it: with groups of thousands, a typographic or
+/// A number as people and spreadsheets write it: with groups of thousands, a typographic, trailing or
 /// bracketed minus, Fortran's exponent, or a sign of currency or per cent, which is dropped.
 fn spelled(cell: &str, mark: char, group: char) -> Option<f64> {
     let symbol = |c: char| "$€£¥%".contains(c) || c.is_whitespace();
     let cell = cell.trim_matches(symbol);
     let bracketed = cell.strip_prefix('(').and_then(|inside| inside.strip_suffix(')'));
-    let (sign, digits) = match bracketed.or_else(|| cell.strip_prefix(['-', '−', '–'])) {
+    let negative =
+        bracketed.or_else(|| cell.strip_prefix(['-', '−', '–'])).or_else(|| cell.strip_suffix('-'));
+    let (sign, digits) = match negative {
         Some(digits) => (-1.0, digits.trim_matches(symbol)),
         None => (1.0, cell.strip_prefix('+').unwrap_or(cell)),
     };

@@ -1,4 +1,4 @@
-//! Finds the columns that tell the time, and turns their stamps into steps on a regular grid.
+//! Turns the time stamps of a table into steps on a regular grid.
 
 use std::sync::Arc;
 
@@ -6,130 +6,12 @@ use rayon::prelude::*;
 
 use super::Text;
 use super::body::Body;
-use super::dialect::Kind;
-use super::head::Head;
 use super::layout::Layout;
 use super::stamp::{DAY, Stamp};
+use super::time_columns::TimeColumns;
 use crate::error::Result;
 use crate::sequence::count;
 use crate::sequence::table::Filler;
-
-/// The columns that tell the time.
-#[derive(Clone, Debug)]
-pub(super) enum TimeColumns {
-    Number(usize),
-    /// A column of stamps, or one of dates and one of times, with the formats that each may have.
-    Stamps(Vec<(usize, Vec<Stamp>)>),
-}
-
-/// What the name of a column of numbers suggests, the best clock first.
-#[derive(Clone, Copy, PartialEq, PartialOrd, Eq, Ord)]
-enum Hint {
-    Time,
-    /// Time, if the numbers rise steadily: `t` may be a temperature.
-    Perhaps,
-    Index,
-    /// An index, if the numbers count the rows.
-    Unnamed,
-}
-
-fn hint(name: &str, has_header: bool, column: usize) -> Option<Hint> {
-    const UNITS: &[&str] =
-        &["s", "sec", "secs", "seconds", "ms", "us", "µs", "ns", "min", "h", "utc", "unix", "stamp"];
-    let lower = name.to_lowercase();
-    let bare = lower.split(['(', '[', '/']).next().unwrap_or_default();
-    let words: Vec<&str> = bare.split([' ', '_', '-', '.', ':']).filter(|word| !word.is_empty()).collect();
-    let words = match words.split_last() {
-        Some((unit, rest)) if !rest.is_empty() && UNITS.contains(unit) => rest,
-        _ => &words[..],
-    };
-    match words {
-        ["time" | "timestamp" | "datetime" | "date" | "zeit" | "temps" | "tiempo"] | ["date", "time"] => {
-            Some(Hint::Time)
-        }
-        [
-            "t" | "ts" | "seconds" | "sec" | "secs" | "ms" | "millis" | "micros" | "elapsed" | "epoch"
-            | "unix",
-        ]
-        | ["times" | "year" | "day" | "step" | "timestep" | "sample" | "tick"]
-        | [_, "time" | "timestamp"]
-        | ["time" | "timestamp", _] => Some(Hint::Perhaps),
-        ["index" | "idx" | "frame" | "#"]
-        | ["unnamed", "0"]
-        | ["frame", "number" | "index" | "idx" | "id" | "no"] => Some(Hint::Index),
-        [] if column == 0 && has_header => Some(Hint::Index),
-        [] | ["id" | "n" | "no" | "nr" | "i" | "row" | "count"] if column == 0 => Some(Hint::Unnamed),
-        _ => None,
-    }
-}
-
-impl TimeColumns {
-    /// Among the `free` columns, those that tell the time, and others that only count or date the rows.
-    pub fn find(head: &Head, names: &[String], free: impl Fn(usize) -> bool) -> (Option<Self>, Vec<usize>) {
-        let of_kind = |kind| {
-            (0..names.len()).filter(|&column| head.kinds[column] == kind && free(column)).collect::<Vec<_>>()
-        };
-        let formats = |column| {
-            let first = head.cells(column).map(Stamp::candidates).find(|formats| !formats.is_empty());
-            Some((column, first?))
-        };
-        let stamps: Vec<_> = of_kind(Kind::Stamp).into_iter().filter_map(formats).collect();
-        // 10.11.12 is a date or a time of day; after a column of dates it is a time.
-        let dates = stamps.iter().find(|(_, formats)| formats[0].has_date);
-        let others = stamps.iter().filter(|(column, _)| dates.is_none_or(|dates| dates.0 != *column));
-        let times = others
-            .map(|(column, formats)| {
-                (*column, formats.iter().filter(|format| !format.has_date).cloned().collect::<Vec<_>>())
-            })
-            .find(|(_, formats)| !formats.is_empty() && dates.is_none_or(|dates| !dates.1[0].has_time));
-        let mut stamped: Vec<_> = dates.cloned().into_iter().chain(times).collect();
-        if let [(_, dates), _] = &mut stamped[..] {
-            dates.retain(|format| !format.has_time);
-        }
-
-        let numeric = of_kind(Kind::Number);
-        let plausible = |&column: &usize| {
-            let hint = hint(&names[column], !head.header.is_empty(), column)?;
-            let values: Vec<f64> = head.cells(column).filter_map(|cell| head.decimal.number(cell)).collect();
-            let rises: Vec<f64> = values.windows(2).map(|pair| pair[1] - pair[0]).collect();
-            let usual = median(rises.clone());
-            let steady =
-                rises.iter().filter(|&&rise| rise > 0.0 && (rise / usual - 1.0).abs() < 0.25).count();
-            let holds = match hint {
-                Hint::Time | Hint::Index => true,
-                Hint::Perhaps if rises.is_empty() => column == 0 && stamped.is_empty(),
-                Hint::Perhaps => 2 * steady >= rises.len() && (column < 2 || 10 * steady >= 9 * rises.len()),
-                // A short run could be a channel by chance.
-                Hint::Unnamed => {
-                    let enough = if names[column].is_empty() { 10 } else { 2 };
-                    rises.len() >= enough
-                        && (0.0..=1.0).contains(&values[0])
-                        && rises.iter().all(|&rise| rise == 1.0)
-                }
-            };
-            let only_channel = numeric.len() == 1 && hint != Hint::Time;
-            (holds && !only_channel).then_some((
-                hint,
-                column,
-                usual > 0.0 || rises.is_empty() || hint == Hint::Time,
-            ))
-        };
-        let mut numbers: Vec<_> = numeric.iter().filter_map(plausible).collect();
-        numbers.sort();
-        let time = match numbers.iter().find(|(_, _, rises)| *rises) {
-            _ if !stamped.is_empty() => Some(Self::Stamps(stamped)),
-            best => best.map(|&(_, column, _)| Self::Number(column)),
-        };
-        (time, numbers.into_iter().map(|(_, column, _)| column).collect())
-    }
-
-    pub fn columns(&self) -> Vec<usize> {
-        match self {
-            Self::Number(column) => vec![*column],
-            Self::Stamps(stamps) => stamps.iter().map(|(column, _)| *column).collect(),
-        }
-    }
-}
 
 /// The time of every row, and its step within its sequence.
 pub(super) struct Clock {
@@ -140,7 +22,7 @@ pub(super) struct Clock {
 
 impl Clock {
     /// Where the stamps can be read in several ways, such as day first and month first, the reading
-    /// with the fewest gaps is taken.
+    /// with the fewest gaps is taken, and of those the briefest.
     pub fn read(
         layout: &Layout,
         body: &Body,
@@ -175,12 +57,16 @@ impl Clock {
             Ok(Self { times: times.into(), steps, fillers })
         });
         let best = clocks.min_by_key(|clock: &std::result::Result<Self, usize>| match clock {
-            Ok(clock) => (false, clock.absent()),
-            Err(row) => (true, usize::MAX - row),
+            Ok(clock) => (false, clock.absent(), clock.span()),,
+            Err(row) => (true, usize::MAX - row, 0),
         });
         best.transpose().map_err(|row| {
             fail(row, "runs backwards; sort the rows, name the column of sequences with --sequence-column")
         })
+    }
+
+    fn span(&self) -> u64 {
+        self.times.first().zip(self.times.last()).map_or(0, |(first, last)| (last - first) as u64)
     }
 
     /// The number of steps that have no row.
@@ -211,10 +97,11 @@ impl Clock {
             Some((_, Filler::Date(format))) if format.starts_with("%m") => ", month first",
             _ => "",
         };
-        match self.absent() {
-            0 => order.into(),
-            absent => format!("{order}; it skips {}", count(absent, "step")),
-        }
+        let repeats = self.times.windows(2).filter(|pair| pair[0] == pair[1]).count();
+        let repeats = (repeats > 0 && self.steps.len() == 1)
+            .then(|| format!("; it repeats {}", count(repeats, "stamp")));
+        let skips = (self.absent() > 0).then(|| format!("; it skips {}", count(self.absent(), "step")));
+        format!("{order}{}{}", skips.unwrap_or_default(), repeats.unwrap_or_default())
     }
 }
 
@@ -315,7 +202,7 @@ pub(super) fn pass_midnight(times: &mut [f64]) {
 }
 
 /// The lower median; NaN of nothing.
-fn median(mut values: Vec<f64>) -> f64 {
+pub(super) fn median(mut values: Vec<f64>) -> f64 {
     let middle = values.len().saturating_sub(1) / 2;
     if values.is_empty() { f64::NAN } else { *values.select_nth_unstable_by(middle, f64::total_cmp).1 }
 }

@@ -1,5 +1,8 @@
 //! Splits text into records, and finds the separator and the decimal mark.
 
+use std::borrow::Cow;
+use std::io::Cursor;
+
 use csv::{ReaderBuilder, StringRecord};
 
 use super::cell::{Decimal, is_missing, is_number};
@@ -7,7 +10,7 @@ use super::stamp::Stamp;
 
 /// The records of a table. A space as the separator stands for any run of spaces and tabs.
 pub(super) struct Records<'a> {
-    reader: csv::Reader<&'a [u8]>,
+    reader: csv::Reader<Cursor<Cow<'a, [u8]>>>,
     record: StringRecord,
     spaces: bool,
 }
@@ -20,18 +23,25 @@ impl<'a> Records<'a> {
             .flexible(true)
             .delimiter(separator)
             .buffer_capacity(text.len().clamp(1, 1 << 16));
-        Self {
-            reader: builder.from_reader(text.as_bytes()),
-            record: StringRecord::new(),
-            spaces: separator == b' ',
-        }
+        let spaces = separator == b' ';
+        let bytes = if spaces && text.contains('\t') {
+            text.replace('\t', " ").into_bytes().into()
+        } else {
+            text.as_bytes().into()
+        };
+        Self { reader: builder.from_reader(Cursor::new(bytes)), record: StringRecord::new(), spaces }
     }
 
     /// Moves to the next record, and returns its offset in the text.
     pub fn advance(&mut self) -> Option<usize> {
-        let offset = self.reader.position().byte() as usize;
+        let offset = self.position();
         // Valid text in memory, with any number of cells in a row, gives the reader no way to fail.
         self.reader.read_record(&mut self.record).ok()?.then_some(offset)
+    }
+
+    /// The offset at which the current record ends.
+    pub fn position(&self) -> usize {
+        self.reader.position().byte() as usize
     }
 
     /// The cells of the current record, trimmed.
@@ -65,13 +75,20 @@ pub(super) enum Kind {
 }
 
 impl Kind {
-    pub fn of(cell: &str) -> Self {
+    /// `known` remembers the formats of stamps, since trying one is quicker than finding one.
+    pub fn of(cell: &str, known: &mut Vec<Stamp>) -> Self {
         match cell {
             _ if is_blank(cell) => Self::Empty,
             _ if is_missing(cell) => Self::Missing,
             _ if is_number(cell) => Self::Number,
-            _ if !Stamp::candidates(cell).is_empty() => Self::Stamp,
-            _ => Self::Word,
+            _ if known.iter().take(4).any(|stamp| stamp.seconds(cell).is_some()) => Self::Stamp,
+            _ => match Stamp::candidates(cell).into_iter().next() {
+                Some(stamp) => {
+                    known.push(stamp);
+                    Self::Stamp
+                }
+                None => Self::Word,
+            },
         }
     }
 
@@ -98,10 +115,10 @@ pub(super) fn find_separator(sample: &str) -> u8 {
     let lines = lines[..lines.len().div_ceil(2).max(lines.len().saturating_sub(4))].join("\n");
     let cost = |&separator: &u8| {
         let mut records = Records::new(&lines, separator);
-        let (mut unread, mut split) = (0, false);
+        let (mut unread, mut split, mut known) = (0, false, Vec::new());
         while records.advance().is_some() {
             split |= records.cells().count() > 1;
-            let words = records.cells().filter(|cell| Kind::of(cell) == Kind::Word);
+            let words = records.cells().filter(|cell| Kind::of(cell, &mut known) == Kind::Word);
             unread += words.flat_map(str::bytes).filter(u8::is_ascii_digit).count();
         }
         // Spaces also part words, and dates from times, so they must do better than the others.

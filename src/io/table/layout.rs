@@ -6,9 +6,10 @@ use std::sync::Arc;
 use super::Text;
 use super::body::Body;
 use super::cell::Decimal;
-use super::clock::{Clock, TimeColumns};
+use super::clock::Clock;
 use super::dialect::Kind;
 use super::head::Head;
+use super::time_columns::TimeColumns;
 use crate::error::{Error, Result};
 use crate::io::ReadOptions;
 use crate::progress::Progress;
@@ -50,24 +51,30 @@ impl Layout {
         let (file, preparation) = (text.name, &options.preparation);
         preparation.check_for_series(file)?;
         let names = column_names(&head.header, head.kinds.len());
-        let mut chosen = find_columns(&preparation.columns, &names, file)?;
-        if let Ok(modelled) = find_columns(&options.model_channels, &names, file)
-            && chosen.is_empty()
-            && !head.header.is_empty()
-            && modelled.len() == options.model_channels.len()
-        {
-            chosen = modelled;
-        }
-        let excluded = match options.model_shape {
+        let known =
+            |name: &String| !name.is_empty() && names.iter().any(|ours| ours.eq_ignore_ascii_case(name));
+        let modelled = find_columns(&options.model_channels, &names, file).ok().filter(|columns| {
+            !columns.is_empty()
+                && columns.len() == options.model_channels.len()
+                && options.model_channels.iter().all(known)
+        });
+        let mut excluded = match options.model_shape {
             Some(_) => preparation.excluded(&names),
             None => find_columns(&preparation.exclude, &names, file)?,
         };
+        // The model's names outrank numbers, which may count the columns of another table.
+        excluded.retain(|column| modelled.as_ref().is_none_or(|modelled| !modelled.contains(column)));
+        let mut chosen = modelled.map_or_else(|| find_columns(&preparation.columns, &names, file), Ok)?;
         let sequence = find_columns(options.sequence_column.as_slice(), &names, file)?.first().copied();
         let mut roles: Vec<Role> = (0..names.len())
             .map(|column| match head.kinds[column] {
                 Kind::Number if is_confidence(&names[column], head, column) => Role::Confidence,
                 Kind::Number | Kind::Missing => Role::Channel(0),
-                Kind::Empty if stream && (!names[column].is_empty() || column + 1 < names.len()) => {
+                Kind::Empty
+                    if stream
+                        && (!names[column].is_empty()
+                            || (head.header.is_empty() && column + 1 < names.len())) =>
+                {
                     Role::Channel(0)
                 }
                 Kind::Empty => Role::Blank,
@@ -131,9 +138,13 @@ impl Layout {
 
     /// How messages refer to a column.
     pub fn label(&self, column: usize) -> String {
+        format!("column {}", self.quoted(column))
+    }
+
+    fn quoted(&self, column: usize) -> String {
         match self.names[column].as_str() {
-            "" => format!("column {column}"),
-            name => format!("column {name:?}"),
+            "" => column.to_string(),
+            name => format!("{name:?}"),
         }
     }
 
@@ -142,9 +153,10 @@ impl Layout {
         let time: Vec<usize> = self.time.iter().flat_map(TimeColumns::columns).collect();
         let list = |wanted: &dyn Fn(usize) -> bool| {
             let columns: Vec<_> = (0..self.roles.len()).filter(|&column| wanted(column)).collect();
-            let mut labels: Vec<_> = columns.iter().take(6).map(|&column| self.label(column)).collect();
-            labels.extend((columns.len() > 6).then(|| format!("{} more", columns.len() - 6)));
-            (!labels.is_empty()).then(|| labels.join(", "))
+            let mut labels: Vec<_> = columns.iter().take(4).map(|&column| self.quoted(column)).collect();
+            labels.extend((columns.len() > 4).then(|| format!("and {} more", columns.len() - 4)));
+            let noun = if columns.len() > 1 { "columns" } else { "column" };
+            (!labels.is_empty()).then(|| format!("{noun} {}", labels.join(", ")))
         };
         let role = |role| list(&|column| self.roles[column] == role);
         let notes = [

@@ -1,5 +1,5 @@
-//! Tables of text. `dialect` finds how cells are separated, `head` where the data starts, `layout`
-//! what each column is, `body` the values, and `clock` the time steps.
+//! Tables of text. `dialect` finds how cells are separated, `head` and `preamble` where the data
+//! starts, `layout` and `time_columns` what each column is, `body` the values, and `clock` the steps.
 
 mod body;
 mod cell;
@@ -7,8 +7,10 @@ mod clock;
 mod dialect;
 mod head;
 mod layout;
+mod preamble;
 mod stamp;
 mod stream;
+mod time_columns;
 mod write;
 
 use std::collections::HashMap;
@@ -86,12 +88,10 @@ pub(super) fn read(
     let groups = layout.sequence.map(|column| group_rows(&body, column));
     let clock = Clock::read(&layout, &body, groups.as_deref(), text)?;
     layout.describe(name, clock.as_ref(), progress);
-    if body.empty_rows() > 0 {
-        progress.note(&format!(
-            "{name}: took {} of empty cells as missing frames",
-            count(body.empty_rows(), "row")
-        ));
+    if head.title_lines > 0 {
+        progress.note(&format!("{name}: left out {} above the table", count(head.title_lines, "line")));
     }
+    body.describe(text, progress);
     let whole = layout.sequence_of(body, clock.as_ref(), text, options)?;
     let steps = |group: usize| clock.as_ref().and_then(|clock| clock.gapped_steps(group));
     let Some(groups) = groups else {

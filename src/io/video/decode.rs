@@ -60,8 +60,10 @@ pub(in crate::io) fn read(path: &Path, options: &ReadOptions, progress: &Progres
 
 fn start_decoder(path: &Path, name: &str, skipped: usize) -> Result<Job> {
     let threads = rayon::current_num_threads().min(16).to_string();
-    // ffmpeg picks the format that loses least, and each PAM header carries the true frame size.
-    let filters = format!("trim=start_frame={skipped},format=gray|gray16be|rgb24|rgb48be");
+    // The default conversion darkens by a level or more. Of the formats, ffmpeg picks the one that
+    // loses least, and each PAM header carries the true frame size.
+    let exact = "scale=flags=bilinear+accurate_rnd+full_chroma_int";
+    let filters = format!("trim=start_frame={skipped},{exact},format=gray|gray16be|rgb24|rgb48be");
     let mut command = ffmpeg::command("ffmpeg");
     command.args(["-nostdin", "-progress", "pipe:2", "-threads", &threads, "-filter_threads", &threads]);
     command.args(ffmpeg::input(path)).args(["-map", "0:V:0", "-vf", &filters, "-fps_mode", "passthrough"]);
