@@ -112,21 +112,3 @@ fn a_newer_or_inconsistent_file_says_so() {
         from_bytes::<Content>(forged(r#"frames\":5"#, r#"frames\":6"#).into(), "model").unwrap();
     assert!(stores[0].frame(0).unwrap_err().to_string().contains("damaged"));
 }
-
-#[test]
-fn zz_temp() {
-    std::fs::write(
-        "tests/files/fixtures/container-v1.ffm",
-        to_bytes("model", &content(), &[&store(5, 3)]).unwrap(),
-    )
-    .unwrap();
-    let m = DMatrix::from_fn(1000, 1000, |r, c| (r * 1000 + c) as f64 / 7.0);
-    let t = std::time::Instant::now();
-    save("/tmp/files/m.ffm".as_ref(), "model", &m, &[]).unwrap();
-    println!("save {:?}", t.elapsed());
-    for _ in 0..3 {
-        let t = std::time::Instant::now();
-        let back = load::<DMatrix<f64>>("/tmp/files/m.ffm".as_ref(), "model").unwrap();
-        println!("load {:?} {}", t.elapsed(), back.0 == m);
-    }
-}

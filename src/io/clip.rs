@@ -112,7 +112,9 @@ pub(super) fn gather(
             frames += 1;
             if all.len() + values.len() > all.capacity() {
                 check_length(&name, frames.max(expected), &shape, depth.bytes())?;
-                all.reserve_exact((expected.saturating_sub(frames) + 1).max(frames / 8) * values.len());
+                // Growing may copy everything, while room that is never touched costs nothing.
+                let room = if frames <= expected { expected - frames + expected / 16 + 1 } else { frames / 2 + 1 };
+                all.reserve_exact(room * values.len());
             }
             all.extend_from_slice(values);
             next = rest.next().transpose()?;

@@ -57,7 +57,7 @@ impl Clock {
             Ok(Self { times: times.into(), steps, fillers })
         });
         let best = clocks.min_by_key(|clock: &std::result::Result<Self, usize>| match clock {
-            Ok(clock) => (false, clock.absent(), clock.span()),,
+            Ok(clock) => (false, clock.absent(), clock.span()),
             Err(row) => (true, usize::MAX - row, 0),
         });
         best.transpose().map_err(|row| {
