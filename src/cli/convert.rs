@@ -41,26 +41,27 @@ impl Convert {
         // As for the other verbs, a clip is grey if all its frames are. It is taken to be so until a
         // frame shows otherwise, which a stream could not go back on.
         let repeatable = self.input.as_os_str() != "-" && self.output.as_os_str() != "-";
-        if !self.stream(writer, &options, repeatable, progress)? {
+        if let Some(colour) = self.stream(writer, &options, repeatable, progress)? {
+            let options = ReadOptions { model_shape: Some(colour), ..options };
             self.stream(Writer::create(&self.output)?, &options, false, progress)?;
         }
         Ok(())
     }
 
-    /// Returns false, having written nothing, if colour turns up after frames that were made grey.
+    /// If colour turns up after grey frames, writes nothing and returns the shape of its frames.
     fn stream(
         &self,
         mut writer: Writer,
         options: &ReadOptions,
         mut grey: bool,
         progress: &Progress,
-    ) -> Result<bool> {
+    ) -> Result<Option<Vec<usize>>> {
         let mut reader = Reader::open(&self.input, options, progress)?;
         let (mut done, mut batch) = (0, 1);
         while let Some(frames) = reader.next_frames(batch)? {
             let plain = (grey && frames.shape().len() == 3).then(|| without_idle_colour(&frames));
             match plain {
-                Some(None) if done > 0 => return Ok(false),
+                Some(None) if done > 0 => return Ok(Some(frames.shape().to_vec())),
                 Some(None) => grey = false,
                 _ => {}
             }
@@ -73,6 +74,6 @@ impl Convert {
                 reader.remaining().map_or(0, |remaining| done + remaining),
             )?;
         }
-        writer.finish().map(|()| true)
+        writer.finish().map(|()| None)
     }
 }

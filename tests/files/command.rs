@@ -73,6 +73,13 @@ fn frames_pass_through_a_pipe_and_late_colour_survives() {
 }
 
 #[test]
+fn a_stream_counts_lines_that_end_in_a_carriage_return() {
+    let scratch = Scratch::new();
+    let input = std::fs::File::open(scratch.file("in.csv", "a,b\r1,2\r3,4\r5,6\r7,x\r")).unwrap();
+    assert_ends(command(&scratch, "convert - -o -").stdin(input).output().unwrap(), 1, "line 5");
+}
+
+#[test]
 fn a_closed_pipe_ends_the_run_quietly() {
     let scratch = Scratch::new();
     scratch.file("long.csv", "1.5,2.5\n".repeat(100_000));

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::Text;
 use super::cell::{is_missing, is_number};
-use super::dialect::{Records, is_blank, is_comment};
+use super::dialect::{Records, is_blank, is_comment, line_ends};
 use super::layout::{Layout, Role};
 use crate::error::Result;
 use crate::progress::Progress;
@@ -74,8 +74,7 @@ impl Body {
     /// Reads the rows from byte `start` on.
     pub fn parse(text: Text, start: usize, layout: &Layout, progress: &Progress) -> Result<Self> {
         let bytes = text.text.as_bytes();
-        let lines = memchr::memchr_iter(b'\n', bytes).count();
-        let lines = if lines > 0 { lines } else { memchr::memchr_iter(b'\r', bytes).count() };
+        let lines = line_ends(text.text).count();
         let size = 16.0 * lines as f64 * (layout.roles.len() + 1) as f64;
         check_memory(size, || format!("{}: {lines} rows", text.name), "split the file, or save it as .npy")?;
 

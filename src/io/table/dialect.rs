@@ -64,6 +64,11 @@ fn trimmed(cell: &str) -> &str {
     cell.strip_prefix('"').and_then(|inside| inside.strip_suffix('"')).unwrap_or(cell)
 }
 
+/// The offset of the last byte of each line, whether that ends in LF, CR LF or CR.
+pub(super) fn line_ends(text: &str) -> impl Iterator<Item = usize> {
+    memchr::memchr2_iter(b'\n', b'\r', text.as_bytes()).filter(|&end| !text[end..].starts_with("\r\n"))
+}
+
 /// What a cell holds.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Kind {
@@ -120,6 +125,11 @@ pub(super) fn find_separator(sample: &str) -> u8 {
             split |= records.cells().count() > 1;
             let words = records.cells().filter(|cell| Kind::of(cell, &mut known) == Kind::Word);
             unread += words.flat_map(str::bytes).filter(u8::is_ascii_digit).count();
+            // Cut at its commas, `1,10 100,25` would seem to hold the number `10 100`.
+            unread += records
+                .cells()
+                .filter(|cell| separator == b',' && cell.contains(' ') && is_number(cell))
+                .count();
         }
         // Spaces also part words, and dates from times, so they must do better than the others.
         (unread, !split || separator == b' ')

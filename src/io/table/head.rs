@@ -3,7 +3,7 @@
 use super::Text;
 use super::body::Body;
 use super::cell::{Decimal, is_number};
-use super::dialect::{Kind, find_decimal, find_separator};
+use super::dialect::{Kind, find_decimal, find_separator, line_ends};
 use super::layout::{Layout, Role};
 use super::preamble::{Line, MOST_COLUMNS, column_kinds, data_start, header_rows, is_mistyped_number, split};
 use crate::error::{Error, Result};
@@ -29,10 +29,7 @@ pub(super) struct Head {
 }
 
 fn sample(text: &str) -> &str {
-    let mut ends =
-        memchr::memchr2_iter(b'\n', b'\r', text.as_bytes()).filter(|&end| !text[end..].starts_with("\r\n"));
-    let end = ends
-        .by_ref()
+    let end = line_ends(text)
         .zip(1..)
         .find(|&(end, lines)| lines >= SAMPLE_LINES || (lines >= 12 && end > SAMPLE_BYTES));
     end.map_or(text, |(end, _)| &text[..end])

@@ -42,11 +42,9 @@ struct Text<'a> {
 impl Text<'_> {
     /// An error at the first line from byte `offset` on that is not blank.
     fn error(&self, offset: usize, what: impl std::fmt::Display) -> Error {
-        let bytes = self.text.as_bytes();
-        let before =
-            &bytes[..offset + bytes[offset..].iter().take_while(|byte| b"\r\n".contains(byte)).count()];
-        let breaks = |mark| memchr::memchr_iter(mark, before).count();
-        let line = self.first_line + if breaks(b'\n') > 0 { breaks(b'\n') } else { breaks(b'\r') };
+        let blank = self.text[offset..].bytes().take_while(|byte| b"\r\n".contains(byte)).count();
+        let before = &self.text[..offset + blank];
+        let line = self.first_line + dialect::line_ends(before).count();
         Error::Data(format!("{}, line {line}: {what}", self.name))
     }
 }

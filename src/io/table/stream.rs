@@ -7,6 +7,7 @@ use std::ops::Range;
 use super::Text;
 use super::body::Body;
 use super::clock::{pass_midnight, readings, snap};
+use super::dialect::line_ends;
 use super::head::Head;
 use super::layout::Layout;
 use crate::error::{Error, Result};
@@ -58,7 +59,8 @@ impl Lines {
     }
 
     fn discard(&mut self, bytes: usize) {
-        self.first_line += self.pending.drain(..bytes).filter(|&c| c == '\n').count();
+        self.first_line += line_ends(&self.pending).take_while(|&end| end < bytes).count();
+        self.pending.drain(..bytes);
     }
 }
 
@@ -104,7 +106,7 @@ impl RowStream {
                     break;
                 }
             }
-            let end = memchr::memchr_iter(b'\n', self.lines.pending.as_bytes()).nth(most - 1);
+            let end = line_ends(&self.lines.pending).nth(most - 1);
             let end = end.map_or(self.lines.pending.len(), |end| end + 1);
             let first = self.rows_read;
             let rows = self.parse(end)?;
