@@ -2,9 +2,9 @@
 
 use rayon::prelude::*;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::linalg::quantile;
-use crate::sequence::{Scalar, Sequence, Values, with_depth, with_values};
+use crate::sequence::{Scalar, Sequence, Source, Values, check_memory, with_depth, with_values};
 
 impl Sequence {
     /// Whether any value is missing.
@@ -18,6 +18,62 @@ impl Sequence {
     /// A share of each frame's values.
     pub(crate) fn frames(&self) -> impl Iterator<Item = Values> {
         (0..self.len()).map(|t| self.values().slice(t * self.width()..(t + 1) * self.width()))
+    }
+
+    /// The runs of frames at consecutive time steps, each with the number of steps that were skipped
+    /// before it. `last` is the step of the frame before these, if it is known, and is moved on.
+    pub(crate) fn unbroken_runs(&self, last: &mut Option<usize>) -> Vec<(usize, Self)> {
+        let Some(steps) = self.source.steps.as_ref().filter(|steps| steps.len() == self.len()) else {
+            *last = last.map(|step| step + self.len());
+            return vec![(0, self.clone())];
+        };
+        let mut end = 0;
+        let run = |steps: &[usize]| {
+            end += steps.len();
+            (
+                last.replace(steps[steps.len() - 1]).map_or(0, |before| steps[0].saturating_sub(before + 1)),
+                self.slice(end - steps.len()..end),
+            )
+        };
+        steps.chunk_by(|a, b| a + 1 == *b).map(run).collect()
+    }
+
+    /// The same frames with the pixels that are bright in `mask` marked as missing.
+    pub fn masked(&self, mask: &Self) -> Result<Self> {
+        let (Some([height, width, channels]), Some([rows, columns, layers])) =
+            (self.image_shape(), mask.image_shape())
+        else {
+            return Err(Error::Data(format!(
+                "a mask is a picture for a video; {} or {} is a series",
+                self.name(),
+                mask.name()
+            )));
+        };
+        if (height, width) != (rows, columns) || ![1, self.len()].contains(&mask.len()) {
+            let (name, frames) = (mask.name(), self.len());
+            return Err(Error::Data(format!(
+                "{name} must be one picture of {width}x{height}, or {frames} of them, to mask {}",
+                self.name()
+            )));
+        }
+        check_memory(
+            4.0 * self.values().len() as f64,
+            || format!("masking {}", self.name()),
+            "shorten it with --end, or shrink it with --size",
+        )?;
+        let marks = mask.values().to_vec::<f32>();
+        // Half the brightest mark, so that the faint fringes of a compressed picture do not count.
+        let bar = 0.5 * marks.iter().copied().fold(0.0, f32::max);
+        let hidden: Vec<bool> =
+            marks.chunks(layers).map(|pixel| pixel.iter().any(|&mark| mark > bar)).collect();
+        let mut values = self.values().to_vec::<f32>();
+        values
+            .chunks_mut(channels)
+            .zip(hidden.iter().cycle())
+            .filter(|(_, hidden)| **hidden)
+            .for_each(|(pixel, _)| pixel.fill(f32::NAN));
+        let source = Source { depth: self.pixel_depth(), ..self.source.clone() };
+        Ok(self.with_values(values)?.with_source(source))
     }
 
     /// The same frames with other values, of any type.

@@ -2,8 +2,10 @@
 
 mod archive;
 mod basis;
+mod classify;
 #[cfg(feature = "cli")]
 pub mod cli;
+mod detect;
 mod disk;
 mod error;
 mod gaps;
@@ -16,9 +18,13 @@ pub mod kernel;
 mod linalg;
 mod model;
 mod neighbours;
+pub mod plot;
 pub mod prior;
 mod process;
 mod progress;
+#[cfg(feature = "python")]
+mod python;
+mod report;
 pub mod scenes;
 mod sequence;
 pub mod state_space;
@@ -27,6 +33,8 @@ mod texture;
 pub mod tiles;
 
 pub use basis::Scaling;
+pub use classify::{Classifier, Confusion, Ranked, Ranking};
+pub use detect::{Cause, Detection, Detector, Event, FALSE_ALARM_RATE, Place};
 pub use error::{Error, Result};
 pub use inverse::KernelKind;
 pub use model::{

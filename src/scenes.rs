@@ -140,3 +140,9 @@ pub fn with_noise(frames: &Sequence, deviation: f64, seed: u64) -> Sequence {
         Source { depth: frames.source.depth.or(Some(frames.values().depth())), ..frames.source.clone() };
     frames.with_values(values).expect("the shape is unchanged").with_source(source)
 }
+
+/// The root mean square difference between the values of two sequences.
+pub fn error(estimate: &Sequence, truth: &Sequence) -> f64 {
+    let (estimate, truth) = (estimate.values().to_vec::<f64>(), truth.values().to_vec::<f64>());
+    (estimate.iter().zip(&truth).map(|(a, b)| (a - b).powi(2)).sum::<f64>() / truth.len() as f64).sqrt()
+}

@@ -13,7 +13,7 @@ use nalgebra::{DMatrix, DVector};
 use serde::{Deserialize, Serialize};
 
 pub use units::Scaling;
-pub(crate) use units::{Reduced, Units};
+pub(crate) use units::{Reduced, Summary, Units};
 
 use crate::error::Result;
 use crate::linalg::{fix_signs, mul, outer, second_moment, side_by_side, symmetric_eigen, tr_mul, view};
@@ -176,23 +176,28 @@ impl Basis {
     pub fn measure(&self, sequence: &Sequence) -> Result<Vec<Measurement>> {
         let mut measurements = Vec::with_capacity(sequence.len());
         for batch in self.units.batches(sequence) {
-            let mut measured = self.measure_reduced(&self.units.reduce(&batch))?;
-            if let (Axes::Channels { .. }, Some(confidence)) = (&self.axes, &batch.source.confidence) {
-                measured
-                    .iter_mut()
-                    .zip(confidence.chunks(self.len()))
-                    .for_each(|(frame, confidence)| frame.trust(confidence));
-            }
-            measurements.append(&mut measured);
+            measurements.append(&mut self.measure_batch(&batch, &self.units.reduce(&batch))?);
         }
         Ok(measurements)
+    }
+
+    /// Each frame of a batch that is already `reduced`, with the confidence that the batch gives it.
+    pub fn measure_batch(&self, batch: &Sequence, reduced: &Reduced) -> Result<Vec<Measurement>> {
+        let mut measured = self.measure_reduced(reduced)?;
+        if let (Axes::Channels { .. }, Some(confidence)) = (&self.axes, &batch.source.confidence) {
+            measured
+                .iter_mut()
+                .zip(confidence.chunks(self.len()))
+                .for_each(|(frame, confidence)| frame.trust(confidence));
+        }
+        Ok(measured)
     }
 
     /// Each reduced frame as a measurement.
     pub fn measure_reduced(&self, reduced: &Reduced) -> Result<Vec<Measurement>> {
         let coordinates = self.project(reduced);
         let mut mask: Option<Mask> = None;
-        let measure = |(values, summary): (nalgebra::DVectorView<f64>, &units::Summary)| {
+        let measure = |(values, summary): (nalgebra::DVectorView<f64>, &Summary)| {
             let (values, sight) = match (&self.axes, &summary.shares) {
                 (_, None) => (values.into(), Sight::Whole),
                 (Axes::Channels { .. }, Some(shares)) => {

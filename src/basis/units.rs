@@ -154,9 +154,14 @@ impl Units {
     }
 
     /// The height, width and channels of a reduced frame.
-    pub fn reduced_layout(&self) -> [usize; 3] {
+    fn reduced_layout(&self) -> [usize; 3] {
         let [height, width, channels] = self.layout();
         [height.div_ceil(self.block), width.div_ceil(self.block), channels]
+    }
+
+    /// The same, if frames are pictures.
+    pub fn picture(&self) -> Option<[usize; 3]> {
+        image_shape(&self.shape).map(|_| self.reduced_layout())
     }
 
     /// The number of values in a reduced frame.

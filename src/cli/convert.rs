@@ -29,10 +29,15 @@ pub(super) struct Convert {
 
 impl Convert {
     pub fn run(self, progress: &Progress) -> Result<()> {
-        let options = self.reading.options();
+        let reading = self.reading.for_learning(progress)?;
+        let options = reading.options.clone();
         let writer = Writer::create(&self.output)?;
-        if self.fill || options.sequence_column.is_some() || io::is_read_whole(&self.input) {
-            let mut sequences = io::read_all(&self.input, &options, progress)?;
+        if self.fill
+            || reading.mask.is_some()
+            || options.sequence_column.is_some()
+            || io::is_read_whole(&self.input)
+        {
+            let mut sequences = reading.read(&[&self.input])?;
             if self.fill {
                 sequences = sequences.iter().map(Sequence::on_grid).collect::<Result<_>>()?;
             }

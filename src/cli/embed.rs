@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::input::{InputArgs, load_model};
+use super::input::{ALREADY_FITTED, InputArgs, load_model};
 use super::output::latent_series;
 use crate::error::Result;
 use crate::io;
@@ -33,15 +33,17 @@ impl Embed {
         io::check_output(&self.output)?;
         let latents = match &self.model {
             Some(path) => {
-                self.settings.check_unused()?;
+                self.settings.check_unused(ALREADY_FITTED)?;
                 let model = load_model(path, progress)?;
-                io::read_each(&self.inputs, &self.reading.options_of(&model)?, progress)?
+                self.reading
+                    .for_model(&model, progress)?
+                    .read(&self.inputs)?
                     .iter()
                     .map(|sequence| model.embed(sequence))
                     .collect::<Result<_>>()?
             }
             None => {
-                let sequences = io::read_each(&self.inputs, &self.reading.options(), progress)?;
+                let sequences = self.reading.for_learning(progress)?.read(&self.inputs)?;
                 let embedding = embed(&sequences, &Settings { progress: progress.clone(), ..self.settings })?;
                 progress.note(&format!("settings: {}", embedding.settings));
                 embedding.latents

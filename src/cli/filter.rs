@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::input::{InputArgs, for_each_batch, load_model};
+use super::input::{InputArgs, load_model};
 use super::output::Outputs;
 use crate::error::Result;
 use crate::progress::Progress;
@@ -33,7 +33,7 @@ impl Filter {
         let mut outputs = Outputs::create(&self.output, self.std.as_ref(), self.latents.as_ref())?;
         let model = load_model(&self.model, progress)?;
         let mut tracker = model.tracker()?.with_std(self.std.is_some());
-        for_each_batch(&self.input, &self.reading.options_of(&model)?, "filtering", progress, |frames| {
+        self.reading.for_model(&model, progress)?.for_each_batch(&self.input, "filtering", |frames| {
             let tracked = tracker.push(&frames)?;
             outputs.push(&tracked.mean, tracked.std.as_ref(), tracked.latents.as_ref())
         })?;

@@ -35,7 +35,7 @@ impl Fit {
                 self.output.display()
             )));
         }
-        let sequences = io::read_each(&self.inputs, &self.reading.options(), progress)?;
+        let sequences = self.reading.for_learning(progress)?.read(&self.inputs)?;
         let model = Model::fit(&sequences, &Settings { progress: progress.clone(), ..self.settings })?;
         model.save(&self.output)?;
         model.summary().to_string().lines().for_each(|line| progress.note(line));

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::input::{InputArgs, load_model, read_one};
+use super::input::{InputArgs, load_model};
 use super::output::{Outputs, check_distinct};
 use crate::error::Result;
 use crate::io;
@@ -44,7 +44,7 @@ impl Forecast {
         self.paths.iter().try_for_each(io::check_output)?;
         let (mut outputs, model) =
             (Outputs::create(&self.output, self.std.as_ref(), None)?, load_model(&self.model, progress)?);
-        let past = read_one(&self.input, &self.reading.options_of(&model)?, progress)?;
+        let past = self.reading.for_model(&model, progress)?.read_one(&self.input)?;
         let forecast = model.forecast(&past, self.frames)?;
         outputs.push(&forecast.mean, Some(&forecast.std), None)?;
         if let Some(path) = &self.paths {

@@ -1,9 +1,9 @@
 //! The options that say how inputs are read, shared by the verbs.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
-use crate::io::{Position, ReadOptions};
+use crate::io::{self, Position, ReadOptions};
 use crate::model::Model;
 use crate::progress::Progress;
 use crate::sequence::{Crop, Preparation, Sequence, Size};
@@ -38,6 +38,9 @@ pub(super) struct InputArgs {
     /// Numbers or words that stand for a missing value
     #[arg(long, value_delimiter = ',', value_name = "LIST", allow_hyphen_values = true)]
     missing: Vec<String>,
+    /// Treat the pixels that are white in this picture as missing
+    #[arg(long, value_name = "PICTURE")]
+    mask: Option<PathBuf>,
     /// The first axis of an array lists sequences
     #[arg(long)]
     sequences: bool,
@@ -63,7 +66,7 @@ fn separator(text: &str) -> Result<u8> {
 
 impl InputArgs {
     /// For inputs that no model has a say in.
-    pub fn options(&self) -> ReadOptions {
+    fn options(&self) -> ReadOptions {
         let Self { size, crop, gray, columns, exclude, missing, .. } = self.clone();
         ReadOptions {
             preparation: Preparation { size, crop, gray, columns, exclude, missing },
@@ -78,14 +81,23 @@ impl InputArgs {
         }
     }
 
+    /// For inputs to learn from.
+    pub fn for_learning<'a>(&self, progress: &'a Progress) -> Result<Reading<'a>> {
+        Reading::new(self.options(), self.mask.as_deref(), progress)
+    }
+
     /// For inputs to `model`.
-    pub fn options_of(&self, model: &Model) -> Result<ReadOptions> {
-        self.options_for(model.preparation(), model.shape(), model.channels())
+    pub fn for_model<'a>(&self, model: &Model, progress: &'a Progress) -> Result<Reading<'a>> {
+        Reading::new(
+            self.options_for(model.preparation(), model.shape(), model.channels())?,
+            self.mask.as_deref(),
+            progress,
+        )
     }
 
     /// For inputs to a model that remembers `preparation` and has frames of `shape`, with the names
     /// `channels`. An option may add to the preparation, but not contradict it.
-    pub fn options_for(
+    fn options_for(
         &self,
         preparation: &Preparation,
         shape: &[usize],
@@ -130,30 +142,72 @@ pub(super) fn load_model(path: &Path, progress: &Progress) -> Result<Model> {
     Ok(Model::load(path)?.with_progress(progress.clone()))
 }
 
-/// Reads an input that must hold one sequence.
-pub(super) fn read_one(path: &Path, options: &ReadOptions, progress: &Progress) -> Result<Sequence> {
-    match <[Sequence; 1]>::try_from(crate::io::read_all(path, options, progress)?) {
-        Ok([only]) => Ok(only),
-        Err(all) => {
-            Err(Error::Usage(format!("{} holds {} sequences, and this takes one", path.display(), all.len())))
-        }
-    }
+/// Why settings cannot go with `--model`.
+pub(super) const ALREADY_FITTED: &str = "for a model that is already fitted; use it with `fit`";
+
+/// Reads inputs as the options say.
+pub(super) struct Reading<'a> {
+    pub options: ReadOptions,
+    pub mask: Option<Sequence>,
+    progress: &'a Progress,
 }
 
-/// Gives an input to `work` a few frames at a time, as they arrive, and reports them as `stage`.
-pub(super) fn for_each_batch(
-    path: &Path,
-    options: &ReadOptions,
-    stage: &str,
-    progress: &Progress,
-    mut work: impl FnMut(Sequence) -> Result<()>,
-) -> Result<()> {
-    let mut reader = crate::io::Reader::open(path, options, progress)?;
-    let (mut done, mut batch) = (0, 1);
-    while let Some(frames) = reader.next_frames(batch)? {
-        (done, batch) = (done + frames.len(), ((1 << 22) / frames.width()).clamp(1, 16_384));
-        work(frames)?;
-        progress.advance(stage, done, reader.remaining().map_or(0, |remaining| done + remaining))?;
+impl<'a> Reading<'a> {
+    fn new(options: ReadOptions, mask: Option<&Path>, progress: &'a Progress) -> Result<Self> {
+        // The mask is drawn over the original frames, so it is cropped and resized with them.
+        let Preparation { size, crop, .. } = options.preparation;
+        let mask = mask
+            .map(|path| Preparation { size, crop, ..Preparation::default() }.apply(&io::read(path)?))
+            .transpose()?;
+        Ok(Self { options, mask, progress })
     }
-    Ok(())
+
+    fn masked(&self, sequence: Sequence) -> Result<Sequence> {
+        self.mask.as_ref().map_or(Ok(sequence.clone()), |mask| sequence.masked(mask))
+    }
+
+    /// Every sequence in these inputs.
+    pub fn read(&self, paths: &[impl AsRef<Path>]) -> Result<Vec<Sequence>> {
+        io::read_each(paths, &self.options, self.progress)?
+            .into_iter()
+            .map(|sequence| self.masked(sequence))
+            .collect()
+    }
+
+    /// Every sequence in a folder of labels or a `.ts` file, with its label.
+    pub fn read_labelled(&self, path: &Path) -> Result<Vec<(Option<String>, Sequence)>> {
+        io::read_labelled(path, &self.options, self.progress)?
+            .into_iter()
+            .map(|(label, sequence)| Ok((label, self.masked(sequence)?)))
+            .collect()
+    }
+
+    /// An input that must hold one sequence.
+    pub fn read_one(&self, path: &Path) -> Result<Sequence> {
+        match <[Sequence; 1]>::try_from(self.read(&[path])?) {
+            Ok([only]) => Ok(only),
+            Err(all) => Err(Error::Usage(format!(
+                "{} holds {} sequences, and this takes one",
+                path.display(),
+                all.len()
+            ))),
+        }
+    }
+
+    /// Gives an input to `work` a few frames at a time, as they arrive, and reports them as `stage`.
+    pub fn for_each_batch(
+        &self,
+        path: &Path,
+        stage: &str,
+        mut work: impl FnMut(Sequence) -> Result<()>,
+    ) -> Result<()> {
+        let mut reader = io::Reader::open(path, &self.options, self.progress)?;
+        let (mut done, mut batch) = (0, 1);
+        while let Some(frames) = reader.next_frames(batch)? {
+            (done, batch) = (done + frames.len(), ((1 << 22) / frames.width()).clamp(1, 1 << 16));
+            work(self.masked(frames)?)?;
+            self.progress.advance(stage, done, reader.remaining().map_or(0, |remaining| done + remaining))?;
+        }
+        Ok(())
+    }
 }

@@ -1,8 +1,11 @@
 //! The command line. Each verb has a file that converts arguments, calls the library and reports.
 
+mod classify;
 mod console;
 mod convert;
 mod decode;
+mod demo;
+mod detect;
 mod embed;
 mod filter;
 mod fit;
@@ -39,12 +42,15 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Verb {
+    Demo(demo::Demo),
     Fit(fit::Fit),
     Sample(sample::Sample),
     Smooth(smooth::Smooth),
     Filter(filter::Filter),
     Forecast(forecast::Forecast),
     Score(score::Score),
+    Classify(classify::Classify),
+    Detect(detect::Detect),
     Embed(embed::Embed),
     Decode(decode::Decode),
     Info(info::Info),
@@ -59,6 +65,9 @@ enum Verb {
 impl Verb {
     fn run(self, progress: &Progress) -> Result<()> {
         match self {
+            Self::Demo(verb) => verb.run(progress),
+            Self::Classify(verb) => verb.run(progress),
+            Self::Detect(verb) => verb.run(progress),
             Self::Fit(verb) => verb.run(progress),
             Self::Sample(verb) => verb.run(progress),
             Self::Smooth(verb) => verb.run(progress),
@@ -90,8 +99,8 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> 
             return message.exit_code() as u8;
         }
     };
-    // Both fail only if they were set up before in this process, and then that setting stands.
-    let _ = ctrlc::set_handler(|| crate::disk::clean_up_and_exit(130));
+    console::clean_up_on_interrupt();
+    // This fails only if the threads were set up before in this process, and then that setting stands.
     if let Some(threads) = arguments.threads {
         let _ = rayon::ThreadPoolBuilder::new().num_threads(threads.into()).build_global();
     }

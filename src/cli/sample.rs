@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use super::input::{InputArgs, load_model, read_one};
+use super::input::{ALREADY_FITTED, InputArgs, load_model};
 use super::output::Outputs;
+use crate::archive;
 use crate::error::Result;
 use crate::model::{Model, SampleOptions, Settings};
 use crate::progress::Progress;
-use crate::{archive, io};
 
 /// Draw a new sequence, such as an endless video texture
 #[derive(clap::Args)]
@@ -61,16 +61,16 @@ impl Sample {
         let is_model = self.source.extension().is_some_and(|extension| extension == "ffm")
             || matches!(archive::kind(&self.source), Ok(Some(_)));
         let model = if is_model {
-            self.settings.check_unused()?;
+            self.settings.check_unused(ALREADY_FITTED)?;
             load_model(&self.source, progress)?
         } else {
-            let sequences = io::read_all(&self.source, &self.reading.options(), progress)?;
+            let sequences = self.reading.for_learning(progress)?.read(&[&self.source])?;
             Model::fit_for_sampling(&sequences, &Settings { progress: progress.clone(), ..self.settings })?
         };
         // When the source is a clip, --start and --end were meant for it.
         let reading = if is_model { self.reading } else { InputArgs::default() };
         options.from =
-            self.from.map(|path| read_one(&path, &reading.options_of(&model)?, progress)).transpose()?;
+            self.from.map(|path| reading.for_model(&model, progress)?.read_one(&path)).transpose()?;
         model.sample_in_pieces(&options, &mut |piece| {
             outputs.push(&piece.frames, None, Some(&piece.latents))
         })?;

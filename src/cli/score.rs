@@ -35,9 +35,8 @@ impl Score {
         self.per_frame.iter().try_for_each(io::check_destination)?;
         let models = self.models.iter().map(|path| load_model(path, progress)).collect::<Result<Vec<_>>>()?;
         models[1..].iter().try_for_each(|other| models[0].check_comparable(other))?;
-        let (options, names) =
-            (self.reading.options_of(&models[0])?, self.models.iter().map(|path| path.display().to_string()));
-        let names: Vec<String> = names.collect();
+        let reading = self.reading.for_model(&models[0], progress)?;
+        let names: Vec<String> = self.models.iter().map(|path| path.display().to_string()).collect();
         let mut rows = vec![
             ["input", "model", "frames", "log evidence", "per frame", "from the best"]
                 .map(String::from)
@@ -45,7 +44,7 @@ impl Score {
         ];
         let mut terms_table = vec![[&["input".to_string(), "frame".to_string()], &names[..]].concat()];
         for path in &self.inputs {
-            for sequence in io::read_all(path, &options, progress)? {
+            for sequence in reading.read(&[path])? {
                 let terms = models
                     .par_iter()
                     .map(|model| model.log_evidence_by_frame(&sequence))

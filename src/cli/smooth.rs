@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::input::{InputArgs, load_model, read_one};
+use super::input::{ALREADY_FITTED, InputArgs, load_model};
 use super::output::Outputs;
 use crate::error::Result;
 use crate::model::{Settings, Smoothed, smooth};
@@ -40,12 +40,13 @@ impl Smooth {
         let model = self
             .model
             .as_ref()
-            .map(|path| self.settings.check_unused().and_then(|()| load_model(path, progress)))
+            .map(|path| self.settings.check_unused(ALREADY_FITTED).and_then(|()| load_model(path, progress)))
             .transpose()?;
-        let options = model
-            .as_ref()
-            .map_or_else(|| Ok(self.reading.options()), |model| self.reading.options_of(model))?;
-        let mut input = read_one(&self.input, &options, progress)?;
+        let reading = model.as_ref().map_or_else(
+            || self.reading.for_learning(progress),
+            |model| self.reading.for_model(model, progress),
+        )?;
+        let mut input = reading.read_one(&self.input)?;
         if self.fill {
             input = input.on_grid()?;
         }

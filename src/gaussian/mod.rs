@@ -4,6 +4,7 @@
 mod conditional;
 pub(crate) mod factor;
 mod sigma;
+mod student;
 
 use std::f64::consts::TAU;
 
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 pub use conditional::Conditional;
 pub use sigma::SigmaRule;
+pub(crate) use student::log_student;
 
 use crate::error::{Error, Result};
 use crate::linalg::{cholesky_exact, outer, symmetric_eigen, view};

@@ -18,7 +18,7 @@ pub(crate) use estimate::Estimate;
 pub(crate) use interpolate::Interpolator;
 pub(crate) use observation::Interpolated;
 pub(crate) use refine::Refiner;
-pub(crate) use update::{Updater, log_student};
+pub(crate) use update::Updater;
 
 use crate::archive::FrameStore;
 use crate::error::{Error, Result};

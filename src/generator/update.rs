@@ -5,15 +5,13 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::f64::consts::{PI, TAU};
 
 use nalgebra::{DMatrix, DVector};
-use statrs::function::gamma::ln_gamma;
 
 use super::atlas::{Atlas, Chart};
 use crate::basis::{Measurement, Sight};
 use crate::error::Result;
-use crate::gaussian::Gaussian;
+use crate::gaussian::{Gaussian, log_student};
 use crate::linalg::{
     cholesky, log_determinant, log_sum_exp, mul, outer, side_by_side, smallest, solve_lower,
     solve_lower_transposed, tr_mul, translate, view,
@@ -24,22 +22,6 @@ use crate::state_space::Innovation;
 const IMPLAUSIBLE: f64 = 14.0;
 /// A chart with less of the posterior than this is dropped from it.
 const NEGLIGIBLE: f64 = 0.01;
-
-/// The log density of Student's t in `dim` dimensions, as a function of the squared Mahalanobis distance.
-pub(crate) fn log_student(log_determinant: f64, dim: usize, tail: f64) -> impl Fn(f64) -> f64 {
-    let (dim, gaussian) = (dim as f64, tail > 1e6);
-    let normaliser = if gaussian {
-        -0.5 * dim * TAU.ln()
-    } else {
-        ln_gamma(0.5 * (tail + dim)) - ln_gamma(0.5 * tail) - 0.5 * dim * (tail * PI).ln()
-    };
-    move |distance| {
-        normaliser
-            - 0.5
-                * (log_determinant
-                    + if gaussian { distance } else { (tail + dim) * (distance / tail).ln_1p() })
-    }
-}
 
 /// A chart, for one sight and level of noise. With the rows whitened by the noise, and
 /// LLᵀ = I + WᵀW, the precision of a residual is I − HᵀH for H = L⁻¹Wᵀ.

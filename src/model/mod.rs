@@ -140,19 +140,26 @@ impl Model {
     fn fit_for(sequences: &[Sequence], settings: &Settings, goal: Goal) -> Result<Self> {
         settings.check()?;
         let sequences = fit::checked(sequences)?;
-        let outcome = fit::fit(&Training::new(&sequences)?, settings, goal)?;
+        let outcome = fit::fit(&Training::new(&sequences, true)?, settings, goal)?;
+        Self::from_whole(outcome.whole, outcome.settings, &sequences, outcome.frames)
+    }
+
+    /// The model with these parts, which were fitted to `sequences` and keep these `frames` of them.
+    pub(crate) fn from_whole(
+        whole: Whole,
+        mut settings: Settings,
+        sequences: &[Sequence],
+        frames: Vec<Sequence>,
+    ) -> Result<Self> {
+        let (progress, medium) = (std::mem::take(&mut settings.progress), Medium::of(&sequences[0]));
         let fitted = Fitted {
-            settings: Settings { progress: Progress::default(), ..outcome.settings },
-            medium: Medium::of(&sequences[0]),
+            settings,
+            medium,
             lengths: sequences.iter().map(Sequence::len).collect(),
-            whole: outcome.whole,
+            whole,
             refiner: OnceLock::new(),
         };
-        Ok(Self {
-            fitted: Arc::new(fitted),
-            frames: FrameStore::new(outcome.frames)?,
-            progress: settings.progress.clone(),
-        })
+        Ok(Self { fitted: Arc::new(fitted), frames: FrameStore::new(frames)?, progress })
     }
 
     /// The same model, reporting its work to `progress`.

@@ -8,7 +8,7 @@ use super::whole::Whole;
 use crate::error::{Error, Result};
 use crate::generator::{Blend, render, tidy};
 use crate::linalg::{blend_columns, side_by_side, squared_distance};
-use crate::prior::Graph;
+use crate::prior::{Graph, lag};
 use crate::process::{Chain, Forward, Motion};
 use crate::sequence::{Depth, Scalar, Sequence, with_depth};
 use crate::texture::{Joins, Stream, retimed};
@@ -130,16 +130,11 @@ impl Whole {
         let latents = &self.frames.latents;
         match &self.process.motion {
             Motion::Successors(successors) => Joins::new(&successors.graph, latents),
-            Motion::Chain { .. } => Joins::new(
-                &Graph::new(
-                    &self
-                        .timeline
-                        .sequences()
-                        .map(|frames| latents.columns_range(frames).into())
-                        .collect::<Vec<_>>(),
-                ),
-                latents,
-            ),
+            Motion::Chain { .. } => {
+                let paths: Vec<_> =
+                    self.timeline.sequences().map(|frames| latents.columns_range(frames).into()).collect();
+                Joins::new(&Graph::new(&paths, lag(&paths)), latents)
+            }
         }
     }
 

@@ -104,13 +104,9 @@ impl Settings {
         fields.into_iter().filter_map(entry).map(|(name, value)| (name.replace('_', "-"), value)).collect()
     }
 
-    /// Fails if any setting is given, since a model that is already fitted would ignore it.
-    pub fn check_unused(&self) -> Result<()> {
-        let refusal = |(name, _): &(String, _)| {
-            Err(Error::Usage(format!(
-                "--{name} has no meaning for a model that is already fitted; use it with `fit`"
-            )))
-        };
+    /// Fails if any setting is given, since it would be ignored in this `case`.
+    pub(crate) fn check_unused(&self, case: &str) -> Result<()> {
+        let refusal = |(name, _): &(String, _)| Err(Error::Usage(format!("--{name} has no meaning {case}")));
         self.given().first().map_or(Ok(()), refusal)
     }
 

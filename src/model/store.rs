@@ -33,6 +33,11 @@ impl Model {
         Self::assemble(fitted, stores.into_iter().next(), "the model")
     }
 
+    /// What a file holds of it.
+    pub(crate) fn stored(&self) -> (&Fitted, &FrameStore) {
+        (&self.fitted, &self.frames)
+    }
+
     /// Joins loaded parts, once every size is known to agree.
     pub(crate) fn assemble(fitted: Fitted, frames: Option<FrameStore>, name: &str) -> Result<Self> {
         let medium = &fitted.medium;

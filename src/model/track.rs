@@ -105,15 +105,10 @@ impl Tracker {
     pub(super) fn advance(&mut self, input: &Sequence, wanted: bool) -> Result<Vec<Estimate>> {
         let model = self.model.clone();
         let (whole, mut estimates) = (model.whole()?, Vec::new());
-        for batch in whole.basis.units.batches(input) {
-            for (t, mut frame) in whole.basis.measure(&batch)?.into_iter().enumerate() {
+        for (skipped, run) in input.unbroken_runs(&mut self.step) {
+            self.forward.skip(&whole.process, skipped)?;
+            for mut frame in whole.basis.measure(&run)? {
                 model.progress.check()?;
-                let step = batch.source.steps.as_ref().and_then(|steps| steps.get(t).copied());
-                self.forward.skip(
-                    &whole.process,
-                    step.zip(self.step).map_or(0, |(now, last)| now.saturating_sub(last + 1)),
-                )?;
-                self.step = step;
                 self.forward.predict(&whole.process)?;
                 if whole.basis.units.is_narrow() {
                     self.discount_spikes(&mut frame)?;

@@ -6,7 +6,7 @@ use crate::basis::Basis;
 use crate::generator::Interpolator;
 use crate::inverse::{Expansion, InverseMap};
 use crate::prior::Timeline;
-use crate::process::Process;
+use crate::process::{Normal, Process};
 
 /// The inverse map f.
 #[derive(Debug, Serialize, Deserialize)]
@@ -28,6 +28,8 @@ pub(crate) struct Whole {
     pub process: Process,
     /// The variance of white noise that would account for the coordinates' fourth differences.
     pub roughness: f64,
+    /// What alarms are measured against.
+    pub normal: Option<Normal>,
 }
 
 impl Whole {
@@ -44,6 +46,7 @@ impl Whole {
             && self.timeline.is_sound()
             && (self.frames.latents.ncols(), self.timeline.len()) == (frames, frames)
             && self.process.has_shape(dim, self.basis.len(), frames)
+            && self.normal.as_ref().is_none_or(|normal| normal.is_sound(&self.basis))
             && match &self.map {
                 Map::Tuned(map) => map.has_shape(dim, self.basis.rank()),
                 Map::Exact { expansion, .. } => expansion.has_shape(dim, frames),

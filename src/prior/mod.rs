@@ -9,5 +9,5 @@ pub use gpdm::{Gpdm, GpdmGradient, GpdmKernel, GpdmPrior, GpdmSettings};
 pub(crate) use learn::{Autoregression, learn, roughness, starts, windows};
 pub use linear::{LinearPrior, PathPrecision};
 pub(crate) use successors::{
-    Beam, Graph, Manner, Offsets, Record, Successors, Timeline, lag, smooth_anchored,
+    Beam, Graph, Manner, Offsets, PathScorer, Record, Successors, Timeline, lag, smooth_anchored,
 };

@@ -3,8 +3,8 @@
 use super::{Motion, Process};
 use crate::basis::Measurement;
 use crate::error::Result;
-use crate::gaussian::{Gaussian, SigmaRule};
-use crate::generator::{Estimate, LEAST_VARIANCE, Updater, log_student};
+use crate::gaussian::{Gaussian, SigmaRule, log_student};
+use crate::generator::{Estimate, LEAST_VARIANCE, Updater};
 use crate::inference::{Filter, Posterior, Smoother};
 use crate::linalg::log_sum_exp;
 use crate::prior::{Beam, Record};
@@ -32,6 +32,27 @@ pub(crate) struct Term {
     pub seen: usize,
     /// The variance by which its noise was taken to exceed the model's.
     pub extra: f64,
+}
+
+/// What the coordinates leave of each frame: white, at a level that follows the recent frames'.
+pub(super) struct Remainder {
+    level: f64,
+}
+
+impl Remainder {
+    pub fn new(level: f64) -> Self {
+        Self { level }
+    }
+
+    /// The log density of the next frame's remainder.
+    pub fn score(&mut self, frame: &Measurement) -> f64 {
+        let (dim, expected) = (frame.remainder_dim, self.level);
+        if dim == 0 {
+            return 0.0;
+        }
+        self.level *= ((frame.remainder / dim as f64).max(LEAST_VARIANCE) / expected).powf(REMAINDER_GAIN);
+        log_student(dim as f64 * expected.ln(), dim, REMAINDER_TAIL)(frame.remainder / expected)
+    }
 }
 
 /// One Gaussian belief, with or without a record for the smoother.
@@ -89,7 +110,7 @@ pub(crate) struct Forward {
     pub(super) updater: Updater,
     /// The variance by which all frames' noise exceeds the model's.
     pub extra: f64,
-    remainder: f64,
+    remainder: Remainder,
     /// The prediction of the latest frame's latents, where the atlas needs it for an estimate.
     prior: Option<Gaussian>,
     steps: usize,
@@ -121,7 +142,7 @@ impl Forward {
             belief,
             updater: Updater::new(&process.atlas),
             extra,
-            remainder: process.remainder,
+            remainder: Remainder::new(process.remainder),
             prior: None,
             steps: 0,
             seen_any: false,
@@ -180,14 +201,8 @@ impl Forward {
             Term { log_evidence: frame.log_jacobian, distance: 0.0, seen: frame.seen(), extra: self.extra };
         // The remainder is scored first. It then tells the noise level of this very frame, and the
         // product p(remainder | past) p(coordinates | remainder, past) is still a density.
-        if frame.remainder_dim > 0 {
-            let (dim, level) = (frame.remainder_dim, frame.remainder / frame.remainder_dim as f64);
-            term.log_evidence += log_student(dim as f64 * self.remainder.ln(), dim, REMAINDER_TAIL)(
-                frame.remainder / self.remainder,
-            );
-            term.extra += (level - process.remainder).max(0.0);
-            self.remainder *= (level.max(LEAST_VARIANCE) / self.remainder).powf(REMAINDER_GAIN);
-        }
+        term.log_evidence += self.remainder.score(frame);
+        term.extra += (frame.remainder / frame.remainder_dim.max(1) as f64 - process.remainder).max(0.0);
         let (log_evidence, distance) = match &mut self.belief {
             Belief::Anchored { beam, records } => {
                 let (innovation, log_density) =

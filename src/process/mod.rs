@@ -2,16 +2,22 @@
 
 mod forecast;
 mod forward;
+mod novelty;
 mod smooth;
 
+use nalgebra::DMatrix;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use forward::{Forward, Term};
+pub(crate) use novelty::{Normal, Novelty, Watch};
+
+use self::forward::Remainder;
 
 use crate::basis::Measurement;
 use crate::error::Result;
-use crate::gaussian::Gaussian;
+use crate::gaussian::{Gaussian, log_student};
 use crate::generator::{Atlas, Interpolated};
+use crate::linalg::{cholesky, log_determinant, mul, mul_tr, quantile, side_by_side, solve_lower, tr_mul};
 use crate::prior::{Gpdm, LinearPrior, Successors};
 use crate::state_space::Dynamics;
 
@@ -70,6 +76,41 @@ impl Process {
     /// log p(frames).
     pub fn log_evidence(&self, frames: &[Measurement], extra: f64) -> Result<f64> {
         Ok(self.terms(frames, extra)?.iter().map(|term| term.log_evidence).sum())
+    }
+
+    /// Whether its dynamics are successors.
+    pub fn is_anchored(&self) -> bool {
+        matches!(self.motion, Motion::Successors(_))
+    }
+
+    /// Splits whole frames, under a linear atlas with orthonormal slopes, into their latent path and
+    /// the log density of all else. The last number is their remainder over the usual one.
+    pub fn split(&self, frames: &[Measurement]) -> Result<(DMatrix<f64>, f64, f64)> {
+        let (chart, dim, size) = (&self.atlas.charts[0], self.atlas.dim(), self.size());
+        let slope: DMatrix<f64> = chart.columns.columns(1, dim).into();
+        let offsets =
+            DMatrix::from_fn(size, frames.len(), |i, t| frames[t].values[i] - chart.columns[(i, 0)]);
+        let path = tr_mul(&slope, &offsets);
+        let mut remainder = Remainder::new(self.remainder);
+        let mut total: f64 = frames.iter().map(|frame| frame.log_jacobian + remainder.score(frame)).sum();
+        if size > dim {
+            // Within the slopes' span the covariance is made the identity, which adds nothing to either term.
+            let across = DMatrix::identity(size, size) - mul_tr(&slope, &slope);
+            let spread = side_by_side([
+                &chart.columns.columns_range(1 + dim..).into(),
+                &DMatrix::from_diagonal(&chart.noise.map(f64::sqrt)),
+            ]);
+            let spread = side_by_side([&mul(&across, &spread), &slope]);
+            let factor = cholesky(&mul_tr(&spread, &spread))?;
+            let density = log_student(log_determinant(&factor), size - dim, self.atlas.tail);
+            total += solve_lower(&factor, mul(&across, &offsets))
+                .column_iter()
+                .map(|rest| density(rest.norm_squared()))
+                .sum::<f64>();
+        }
+        let level =
+            quantile(frames.iter().map(|frame| frame.remainder / frame.remainder_dim.max(1) as f64), 0.5);
+        Ok((path, total, level / self.remainder))
     }
 
     /// Whether all sizes agree, for `dim` latents, so many `coordinates` and training `frames`.

@@ -10,7 +10,7 @@ use crate::linalg::{
     centred, cholesky, mul, mul_tr, regression, second_moment, side_by_side, solve_cholesky, symmetric_eigen,
 };
 use crate::model::DynamicsKind;
-use crate::prior::{Manner, Offsets, Successors, learn};
+use crate::prior::{Manner, Offsets, Successors, lag, learn};
 use crate::process::{Chain, Motion, Process};
 use crate::progress::Progress;
 
@@ -79,7 +79,7 @@ impl Built {
         // f passes the sensor's noise on to the latents. Linear dynamics can tell the two apart.
         let (motion, paths, noise) = match plan.dynamics {
             DynamicsKind::Successors => {
-                let offsets = Offsets::new(&latents, Manner::FAITHFUL.focus);
+                let offsets = Offsets::new(&latents, lag(&latents), Manner::FAITHFUL.focus);
                 let moment = offsets.moment();
                 let successors = Successors::fit(&offsets, &moment, &moment, Manner::FAITHFUL)?;
                 (Motion::Successors(successors), latents, DMatrix::zeros(dim, dim))
@@ -131,12 +131,15 @@ pub(crate) fn linear_atlas(
 ) -> Result<Atlas> {
     let ((size, frames), (slope, mean)) =
         (coordinates.shape(), regression(latents.clone(), coordinates.clone())?);
+    let totals = coordinates.column_variance();
     let mut left = second_moment(&centred(coordinates - mul(&slope, &latents)).1)
         + mul_tr(&mul(&slope, latent_noise), &slope);
     // Few frames overstate the correlations, and miss whole directions.
     let doubt = (size as f64 / frames as f64).min(1.0);
-    let floor = 0.1 * doubt.powi(2) * left.diagonal().mean() + LEAST_VARIANCE;
-    let own = left.diagonal().map(|variance| variance * (1.0 + doubt) + floor);
+
+    let own = left.diagonal().zip_map(&totals, |variance, total| {
+        variance * (1.0 + doubt) + 0.01 * doubt.powi(3) * total + LEAST_VARIANCE
+    });
     left.set_diagonal(&own);
     if !correlated {
         return Ok(Atlas::linear(&mean, &slope, &DMatrix::zeros(size, 0), own));

@@ -4,6 +4,7 @@ mod build;
 mod gpdm;
 mod order;
 mod paper;
+pub(crate) mod pooled;
 mod select;
 mod training;
 mod trial;
@@ -29,6 +30,9 @@ const MOST_KEPT: [usize; 2] = [12_000, 6000];
 /// The principal axes that f alone needs.
 const EMBEDDING_AXES: usize = 32;
 
+/// Up to this share of missing values, straight lines across the gaps are good enough to learn from.
+const FEW_GAPS: f64 = 0.005;
+
 /// A model's parts, the settings that give them, and the frames that it keeps.
 pub(super) struct Outcome {
     pub whole: Whole,
@@ -44,33 +48,22 @@ struct Prepared {
 }
 
 impl Prepared {
-    fn with_scaling(kept: &Training, scaling: Scaling, axes: usize) -> Result<Self> {
+    /// Pixels share a scale, and so do channels of like spread. Others get their own, which makes
+    /// their units irrelevant.
+    fn new(kept: &Training, settings: &Settings, axes: usize) -> Result<Self> {
+        settings.progress.check()?;
+        let scaling = match settings.scaling.or(kept.filled[0].image_shape().map(|_| Scaling::Common)) {
+            Some(fixed) => fixed,
+            None => {
+                let own = Units::fit(&kept.filled, Scaling::Channel)?;
+                let spread =
+                    |level: f64| quantile((0..own.mean.len()).map(|channel| own.scale(channel)), level);
+                if spread(1.0) < 2.0 * spread(0.0) { Scaling::Common } else { Scaling::Channel }
+            }
+        };
         let units = Units::fit(&kept.filled, scaling)?;
         let reduced: Vec<Reduced> = kept.filled.iter().map(|stretch| units.reduce(stretch)).collect();
         Ok(Self { trial: Trial::new(&units, &reduced, axes)?, scaling, reduced })
-    }
-
-    /// Pixels share a scale, and so do channels of like spread. Others get their own, which makes
-    /// their units irrelevant, unless a shared one clearly predicts the held-out frames better.
-    fn new(kept: &Training, settings: &Settings, axes: usize) -> Result<Self> {
-        settings.progress.check()?;
-        if let Some(fixed) = settings.scaling.or(kept.filled[0].image_shape().map(|_| Scaling::Common)) {
-            return Self::with_scaling(kept, fixed, axes);
-        }
-        let [common, own] =
-            [Scaling::Common, Scaling::Channel].map(|scaling| Self::with_scaling(kept, scaling, axes));
-        let (common, own) = (common?, own?);
-        let spreads =
-            || (0..kept.filled[0].width()).map(|channel| own.trial.lesson.basis.units.scale(channel));
-        if quantile(spreads(), 1.0) < 2.0 * quantile(spreads(), 0.0) {
-            return Ok(common);
-        }
-        let evidence = |prepared: &Self| {
-            select::flat(&prepared.trial, &Settings::default(), DynamicsKind::Linear)
-                .map(|tried| tried.evidence)
-        };
-        let (shared, separate) = rayon::join(|| evidence(&common), || evidence(&own));
-        Ok(if shared? > separate? + 0.05 * spreads().count() as f64 { common } else { own })
     }
 
     fn lesson(&self, axes: usize) -> Result<Lesson> {
@@ -153,11 +146,13 @@ pub(super) fn fit(all: &Training, settings: &Settings, goal: Goal) -> Result<Out
         let settings = Settings { dim: Some(whole.frames.latents.nrows()), ..settings.clone() };
         return Ok(Outcome { whole, settings, frames: kept.filled });
     }
-    if !is_video && all.filled[0].width() <= MOST_COORDINATES && kept.seen.iter().any(Sequence::has_gaps) {
+    if !is_video && all.filled[0].width() <= MOST_COORDINATES && kept.missing_share() > FEW_GAPS {
         impute(&mut kept, settings)?;
     }
     let prepared = Prepared::new(&kept, settings, MOST_COORDINATES)?;
-    let Tried { plan, calibration, .. } = select::select(&prepared.trial, settings, goal, is_video)?;
+    let Tried { plan, calibration, built: tried, .. } =
+        select::select(&prepared.trial, settings, goal, is_video)?;
+    let normal = (goal == Goal::Anything).then(|| prepared.trial.normal(&tried.process)).transpose()?;
     settings.progress.advance("fitting", 0, 1)?;
     let lesson = prepared.lesson(MOST_COORDINATES)?;
     // Principal components are settled by far fewer frames than are kept.
@@ -174,7 +169,15 @@ pub(super) fn fit(all: &Training, settings: &Settings, goal: Goal) -> Result<Out
     let timeline = Timeline::new(kept.filled.iter().map(Sequence::len));
     let roughness = roughness(&lesson.coordinates);
     Ok(Outcome {
-        whole: Whole { basis: lesson.basis, map: Map::Tuned(map), frames, timeline, process, roughness },
+        whole: Whole {
+            basis: lesson.basis,
+            map: Map::Tuned(map),
+            frames,
+            timeline,
+            process,
+            roughness,
+            normal,
+        },
         settings,
         frames: kept.filled,
     })
@@ -183,7 +186,7 @@ pub(super) fn fit(all: &Training, settings: &Settings, goal: Goal) -> Result<Out
 /// Learns f alone, and returns the latents of `sequences`, d×T each, and the settings that it chose.
 /// Having no use for ĝ, it judges kernels by how well their latents predict themselves.
 pub(super) fn embed(sequences: &[Sequence], settings: &Settings) -> Result<(Vec<DMatrix<f64>>, Settings)> {
-    let all = Training::new(sequences)?;
+    let all = Training::new(sequences, true)?;
     let complete = |means: &[f64]| {
         sequences
             .iter()
@@ -219,11 +222,17 @@ pub(super) fn embed(sequences: &[Sequence], settings: &Settings) -> Result<(Vec<
             .or((kernel == KernelKind::Linear).then(|| trial.principal[0].nrows().min(2)));
         let rival = select::tuned(
             trial,
-            &Settings { delays: known.map(|recipe| recipe.delays).or(settings.delays), ..settings.clone() },
+            &Settings {
+                delays: known.map(|recipe| recipe.delays).or(settings.delays),
+                momentum: known.map(|recipe| recipe.momentum).or(settings.momentum),
+                jitter: known.map(|recipe| recipe.jitter).or(settings.jitter),
+                ..settings.clone()
+            },
             kernel,
             dim,
         )?;
-        best = best.filter(|best| best.1 > rival.1).or(Some(rival));
+        // A projection is smooth even where it folds the surface, so it must win clearly.
+        best = best.filter(|best| best.1 + 0.25 * best.0.dim as f64 > rival.1).or(Some(rival));
     }
     let recipe = best.map_or_else(|| Recipe::principal(1, 1, 0), |best| best.0);
     let lesson = prepared.lesson(axes)?;

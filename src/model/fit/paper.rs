@@ -63,5 +63,6 @@ pub(super) fn fit(kept: &Training, settings: &Settings) -> Result<Whole> {
         timeline: Timeline::new(kept.filled.iter().map(Sequence::len)),
         process,
         roughness: roughness(&stretches),
+        normal: None,
     })
 }

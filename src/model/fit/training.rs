@@ -34,7 +34,7 @@ pub(crate) fn checked(sequences: &[Sequence]) -> Result<Vec<Sequence>> {
 
 /// The series with the values that should not be learned from marked as missing.
 fn trusted(series: &Sequence) -> Result<Sequence> {
-    let Some(confidence) = &series.source.confidence else { return without_spikes(series) };
+    let Some(confidence) = &series.source.confidence else { return Ok(series.clone()) };
     let (mut values, width) = (series.values().to_vec::<f64>(), series.width());
     for channel in 0..width {
         // A point that is seldom sure is judged by its own standard, so that some of it remains.
@@ -47,7 +47,7 @@ fn trusted(series: &Sequence) -> Result<Sequence> {
             .filter(|&i| confidence[i] < bar)
             .for_each(|i| values[i] = f64::NAN);
     }
-    without_spikes(&series.with_values(values)?)
+    series.with_values(values)
 }
 
 /// The runs of `sequence` that lie between its longer gaps.
@@ -73,13 +73,14 @@ pub(crate) struct Training {
 }
 
 impl Training {
-    /// From [`checked`] sequences.
-    pub fn new(sequences: &[Sequence]) -> Result<Self> {
+    /// From [`checked`] sequences. A series' spikes are left out if they are `faults`.
+    pub fn new(sequences: &[Sequence], faults: bool) -> Result<Self> {
         let (name, width, is_image) =
             (sequences[0].name(), sequences[0].width(), sequences[0].image_shape().is_some());
         let mut seen = Vec::new();
         for sequence in sequences {
-            seen.extend(runs(&if is_image { sequence.clone() } else { trusted(sequence)? }));
+            let sequence = if is_image { sequence.clone() } else { trusted(sequence)? };
+            seen.extend(runs(&if faults && !is_image { without_spikes(&sequence)? } else { sequence }));
         }
         if seen.iter().map(Sequence::len).sum::<usize>() < FEWEST_FRAMES {
             return Err(Error::Data(format!(
@@ -125,6 +126,14 @@ impl Training {
 
     pub fn len(&self) -> usize {
         self.filled.iter().map(Sequence::len).sum()
+    }
+
+    /// The share of values that are missing.
+    pub fn missing_share(&self) -> f64 {
+        let missing = |stretch: &Sequence| {
+            stretch.values().to_vec::<f32>().iter().filter(|value| value.is_nan()).count()
+        };
+        self.seen.iter().map(missing).sum::<usize>() as f64 / (self.len() * self.seen[0].width()) as f64
     }
 
     /// Representative stretches of at most `most` frames and `bytes` bytes.

@@ -6,10 +6,11 @@ use rayon::prelude::*;
 use super::build::{Built, Calibration, Lesson, Plan};
 use crate::basis::{Basis, Measurement, Reduced, Units};
 use crate::error::Result;
-use crate::generator::{LEAST_VARIANCE, log_student};
+use crate::gaussian::log_student;
+use crate::generator::LEAST_VARIANCE;
 use crate::inverse::InverseMap;
 use crate::linalg::{evenly_spaced, quantile};
-use crate::process::{Forward, Process, Term};
+use crate::process::{Forward, Normal, Process, Term, Watch};
 use crate::progress::Progress;
 use crate::stretches::{Stretch, representative, split};
 
@@ -24,6 +25,7 @@ pub(crate) struct Trial {
     /// The held-out stretches, as f reads them and as measurements.
     pub principal: Vec<DMatrix<f64>>,
     held: Vec<Vec<Measurement>>,
+    reduced: Vec<Reduced>,
 }
 
 /// A plan, fitted and calibrated.
@@ -55,8 +57,9 @@ impl Trial {
         let lesson = Lesson::new(Basis::fit(units.clone(), &train, axes)?, &train);
         let principal =
             held.iter().map(|stretch| lesson.basis.principal(&lesson.basis.project(stretch))).collect();
-        let held = held.iter().map(|stretch| lesson.basis.measure_reduced(stretch)).collect::<Result<_>>()?;
-        Ok(Self { lesson, principal, held })
+        let measured =
+            held.iter().map(|stretch| lesson.basis.measure_reduced(stretch)).collect::<Result<_>>()?;
+        Ok(Self { lesson, principal, held: measured, reduced: held })
     }
 
     fn terms(&self, process: &Process) -> Result<Vec<Term>> {
@@ -77,6 +80,23 @@ impl Trial {
         let levels =
             self.held.iter().flatten().map(|frame| frame.remainder / frame.remainder_dim.max(1) as f64);
         quantile(levels, 0.5).max(LEAST_VARIANCE)
+    }
+
+    /// How far the held-out frames stray from what `process` expects of them.
+    pub fn normal(&self, process: &Process) -> Result<Normal> {
+        let watch = |Stretch { sequence, frames }: Stretch| {
+            let mut strayed = Watch::new(process)?.push(
+                process,
+                &self.lesson.basis,
+                &self.reduced[sequence].slice(frames.clone()),
+                &self.held[sequence][frames],
+            )?;
+            // The first frame has no past to be predicted from.
+            Ok(strayed.split_off(usize::from(strayed.len() > 1)))
+        };
+        let stretches = representative(&self.held.iter().map(Vec::len).collect::<Vec<_>>(), MOST_SCORED);
+        let strayed = stretches.into_par_iter().map(watch).collect::<Result<Vec<_>>>()?;
+        Ok(Normal::new(&strayed.into_iter().flatten().collect::<Vec<_>>(), &self.lesson.basis))
     }
 
     pub fn attempt(&self, plan: Plan) -> Result<Tried> {

@@ -16,6 +16,8 @@ use crate::state_space::Innovation;
 
 /// An anchor with less weight than this is kept only by chance, and then at this weight.
 const FAINT: f64 = 2e-4;
+/// The same while no frame is seen. The belief then spreads, and a few hundred anchors stand for it.
+const FAINT_UNSEEN: f64 = 2e-3;
 /// The anchors to which a leap is tried at each step.
 const LEAPS: usize = 8;
 /// The paths of anchors that the smoother averages.
@@ -28,6 +30,7 @@ pub(crate) struct Beam {
     means: DMatrix<f64>,
     /// The factor of the shared covariance.
     pub factor: DMatrix<f64>,
+    faint: f64,
     /// Decides which faint anchors are kept. It is seeded, so a run is repeatable.
     rng: SmallRng,
 }
@@ -41,12 +44,12 @@ pub(crate) struct Record {
     innovation: Innovation,
 }
 
-/// Raises some weights below [`FAINT`] to it and zeroes the others, leaving every expectation as it was.
-fn thin(weights: &mut [f64], rng: &mut SmallRng) {
-    let mut carried = rng.random::<f64>() * FAINT;
-    for weight in weights.iter_mut().filter(|weight| **weight < FAINT) {
+/// Raises some weights below `faint` to it and zeroes the others, leaving every expectation as it was.
+fn thin(weights: &mut [f64], faint: f64, rng: &mut SmallRng) {
+    let mut carried = rng.random::<f64>() * faint;
+    for weight in weights.iter_mut().filter(|weight| **weight < faint) {
         carried += *weight;
-        *weight = if carried >= FAINT { FAINT } else { 0.0 };
+        *weight = if carried >= faint { faint } else { 0.0 };
         carried -= *weight;
     }
 }
@@ -54,16 +57,12 @@ fn thin(weights: &mut [f64], rng: &mut SmallRng) {
 impl Beam {
     /// The belief before the first frame: any anchor.
     pub fn new(dynamics: &Successors) -> Result<Self> {
-        let (count, timeline, early) =
-            (dynamics.anchors.ncols(), &dynamics.graph.timeline, dynamics.manner.from_start);
-        let (mut weights, each) =
-            (vec![(1.0 - early) / count as f64; count], early / timeline.sequences().count() as f64);
-        timeline.sequences().for_each(|frames| weights[frames.start] += each);
         Ok(Self {
-            anchors: (0..count as u32).collect(),
-            weights,
+            anchors: (0..dynamics.anchors.ncols() as u32).collect(),
+            weights: dynamics.first_weights(),
             means: dynamics.anchors.clone(),
             factor: cholesky(&dynamics.spread)?,
+            faint: FAINT,
             rng: SmallRng::seed_from_u64(0),
         })
     }
@@ -96,7 +95,7 @@ impl Beam {
         }
         let reached: Vec<u32> = (0..total as u32).filter(|&anchor| arriving[anchor as usize] > 0.0).collect();
         let mut kept: Vec<f64> = reached.iter().map(|&anchor| arriving[anchor as usize]).collect();
-        thin(&mut kept, &mut self.rng);
+        thin(&mut kept, std::mem::replace(&mut self.faint, FAINT_UNSEEN), &mut self.rng);
         let (mut anchors, mut weights): (Vec<u32>, Vec<f64>) =
             reached.into_iter().zip(kept).filter(|&(_, weight)| weight > 0.0).unzip();
         let mut slots = vec![u32::MAX; total];
@@ -162,7 +161,10 @@ impl Beam {
         self.weights.iter_mut().for_each(|weight| *weight /= mass);
         let distance = self.weights.iter().zip(&distances).map(|(weight, distance)| weight * distance).sum();
 
-        thin(&mut self.weights, &mut self.rng);
+        if innovation.precision.iter().any(|&entry| entry != 0.0) {
+            self.faint = FAINT;
+        }
+        thin(&mut self.weights, self.faint, &mut self.rng);
         let kept: Vec<usize> = (0..self.weights.len()).filter(|&i| self.weights[i] > 0.0).collect();
         let (covariance, sum) = (mul_tr(&self.factor, &self.factor), self.weights.iter().sum::<f64>());
         self.means = self.means.select_columns(&kept) + mul(&covariance, &scores.select_columns(&kept));

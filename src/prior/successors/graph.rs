@@ -94,8 +94,8 @@ pub(crate) struct Graph {
 
 impl Graph {
     /// The graph of `paths`, of which at least one has two frames. A neighbour always has a successor.
-    pub fn new(paths: &[DMatrix<f64>]) -> Self {
-        let (timeline, lag) = (Timeline::new(paths.iter().map(DMatrix::ncols)), lag(paths));
+    pub fn new(paths: &[DMatrix<f64>], lag: usize) -> Self {
+        let timeline = Timeline::new(paths.iter().map(DMatrix::ncols));
         let points = side_by_side(paths).cast::<f32>();
         let (total, count) = (points.ncols(), NEIGHBOURS.min(points.ncols() - paths.len()));
         let norms: Vec<f32> = points.column_iter().map(|point| point.norm_squared()).collect();
@@ -149,19 +149,16 @@ impl Graph {
     /// of the nearest one's distance.
     pub fn weighted(&self, frame: usize, focus: f64) -> Vec<(usize, f64)> {
         let least = f64::from(self.distances.column(frame).min()).max(1e-12);
-        let weights: Vec<f64> = self
-            .distances
-            .column(frame)
+        let weight = |&distance: &f32| (-focus * (f64::from(distance).max(least) / least - 1.0)).exp();
+        let others = self.neighbours.column(frame);
+        let mut found: Vec<(usize, f64)> = others
             .iter()
-            .map(|&distance| (-focus * (f64::from(distance).max(least) / least - 1.0)).exp())
+            .map(|&other| other as usize)
+            .zip(self.distances.column(frame).iter().map(weight))
             .collect();
-        let total: f64 = weights.iter().sum();
-        self.neighbours
-            .column(frame)
-            .iter()
-            .zip(weights)
-            .map(|(&other, weight)| (other as usize, weight / total))
-            .collect()
+        found.retain(|&(_, weight)| weight > 1e-3);
+        let total: f64 = found.iter().map(|(_, weight)| weight).sum();
+        found.into_iter().map(|(other, weight)| (other, weight / total)).collect()
     }
 
     pub fn is_sound(&self) -> bool {
@@ -169,7 +166,10 @@ impl Graph {
         let shaped = self.neighbours.nrows() > 0
             && self.neighbours.ncols() == total
             && self.distances.shape() == self.neighbours.shape();
-        self.timeline.is_sound() && shaped && self.neighbours.iter().all(|&other| (other as usize) < total)
+        self.timeline.is_sound()
+            && shaped
+            && self.distances.iter().all(|distance| distance.is_finite())
+            && self.neighbours.iter().all(|&other| (other as usize) < total)
     }
 }
 

@@ -5,6 +5,7 @@
 //! to a moment of like motion. A then fades the offset that the jump leaves.
 
 mod beam;
+mod exact;
 mod graph;
 
 use std::sync::OnceLock;
@@ -13,6 +14,7 @@ use nalgebra::DMatrix;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use beam::{Beam, Record, smooth_anchored};
+pub(crate) use exact::PathScorer;
 pub(crate) use graph::{Graph, Timeline, lag};
 
 use crate::error::Result;
@@ -48,6 +50,16 @@ impl Manner {
         fade: 0.96,
         from_start: 0.0,
     };
+    /// For a class, whose members differ in tempo and style but tend to begin alike.
+    pub const LOOSE: Self = Self {
+        jump: 0.1,
+        tempo: 0.1,
+        focus: 0.3,
+        averaging: 0.8,
+        shrinkage: 0.1,
+        fade: 0.96,
+        from_start: 0.5,
+    };
 }
 
 /// The chance at each step of a leap to any anchor, by which a lost track is found again.
@@ -63,8 +75,8 @@ pub(crate) struct Offsets {
 
 impl Offsets {
     /// From `paths` with a frame to a column, of which at least one has two frames.
-    pub fn new(paths: &[DMatrix<f64>], focus: f64) -> Self {
-        let (graph, latents) = (Graph::new(paths), side_by_side(paths));
+    pub fn new(paths: &[DMatrix<f64>], lag: usize, focus: f64) -> Self {
+        let (graph, latents) = (Graph::new(paths, lag), side_by_side(paths));
         let (mut now, mut next, dim) = (latents.clone(), latents.clone(), latents.nrows());
         for (i, (now, next)) in
             now.as_mut_slice().chunks_mut(dim).zip(next.as_mut_slice().chunks_mut(dim)).enumerate()
@@ -155,22 +167,44 @@ impl Successors {
         self.anchors.nrows()
     }
 
+    /// The probability of each anchor at the first step.
+    fn first_weights(&self) -> Vec<f64> {
+        let (timeline, early) = (&self.graph.timeline, self.manner.from_start);
+        let (mut weights, each) = (
+            vec![(1.0 - early) / timeline.len() as f64; timeline.len()],
+            early / timeline.sequences().count() as f64,
+        );
+        timeline.sequences().for_each(|frames| weights[frames.start] += each);
+        weights
+    }
+
+    /// The chance of staying with `anchor`, and each jump from it with its chance.
+    fn jumps(&self, anchor: usize) -> (f64, Vec<(usize, f64)>) {
+        let jump = if self.graph.timeline.is_last(anchor) { 1.0 } else { self.manner.jump };
+        (
+            1.0 - jump,
+            self.graph
+                .weighted(anchor, self.manner.focus)
+                .into_iter()
+                .map(|(other, weight)| (other, weight * jump))
+                .collect(),
+        )
+    }
+
     /// The anchors that may follow `anchor`, leaps aside, each with its probability.
     fn moves(&self, anchor: usize) -> &[(u32, f32)] {
-        let Manner { jump, tempo, focus, .. } = self.manner;
+        let tempo = self.manner.tempo;
+        let advance = |(at, chance): (usize, f64)| {
+            [(0, tempo), (1, 1.0 - 2.0 * tempo), (2, tempo)]
+                .map(|(steps, share)| (self.graph.timeline.shift(at, steps) as u32, (chance * share) as f32))
+        };
         let from = |anchor: usize| {
-            let jump = if self.graph.timeline.is_last(anchor) { 1.0 } else { jump };
-            let jumps =
-                self.graph.weighted(anchor, focus).into_iter().map(|(other, weight)| (other, weight * jump));
-            let advance = |(at, chance): (usize, f64)| {
-                [(0, tempo), (1, 1.0 - 2.0 * tempo), (2, tempo)].map(|(steps, share)| {
-                    (self.graph.timeline.shift(at, steps) as u32, (chance * share) as f32)
-                })
-            };
+            let (stay, jumps) = self.jumps(anchor);
             jumps
-                .chain([(anchor, 1.0 - jump)])
+                .into_iter()
+                .chain([(anchor, stay)])
                 .flat_map(advance)
-                .filter(|&(_, chance)| chance > 1e-7)
+                .filter(|&(_, chance)| chance > 0.0)
                 .collect()
         };
         &self.moves.get_or_init(|| (0..self.anchors.ncols()).map(from).collect())[anchor]

@@ -1,0 +1,141 @@
+//! Alarms for frames that a model does not expect, grouped into events.
+
+mod events;
+
+use statrs::distribution::{ContinuousCDF, StudentsT};
+
+pub use events::{Cause, Event, Place};
+
+use self::events::Events;
+use crate::error::{Error, Result};
+use crate::model::Model;
+use crate::process::{Normal, Watch};
+use crate::sequence::Sequence;
+
+/// The share of normal frames that raise an alarm, unless another is asked for.
+pub const FALSE_ALARM_RATE: f64 = 0.001;
+
+/// What a [`Detector`] made of some frames.
+#[derive(Clone, Debug)]
+pub struct Detection {
+    /// How far each frame strayed, in standard deviations above what held-out normal frames did.
+    pub scores: Vec<f64>,
+    /// Whether each score is above the threshold.
+    pub alarms: Vec<bool>,
+    /// The score above which there is an alarm.
+    pub threshold: f64,
+    /// The size of each frame's error over the usual one: for each channel, or as a reduced picture.
+    pub heat: Sequence,
+    /// The events that ended in these frames.
+    pub events: Vec<Event>,
+}
+
+/// Watches a sequence as it arrives, in constant memory.
+pub struct Detector {
+    model: Model,
+    watch: Watch,
+    threshold: f64,
+    events: Events,
+    /// The time step of the last frame, where frames have time stamps.
+    step: Option<usize>,
+}
+
+fn normal(model: &Model) -> Result<&Normal> {
+    let none = || {
+        Error::Usage(
+            "this model held no frames out, so it has no threshold; fit it on its own, without --paper"
+                .into(),
+        )
+    };
+    model.whole()?.normal.as_ref().ok_or_else(none)
+}
+
+impl Model {
+    /// A detector under which about a share `false_alarm_rate` of normal frames raise an alarm.
+    pub fn detector(&self, false_alarm_rate: f64) -> Result<Detector> {
+        let normal = normal(self)?;
+        // The levels come from a finite sample, so the quantile is Student's.
+        let quantile = StudentsT::new(0.0, 1.0, normal.frames.max(4) as f64)
+            .ok()
+            .filter(|_| (1e-12..=0.5).contains(&false_alarm_rate));
+        let quantile = quantile.ok_or_else(|| {
+            Error::Usage(format!(
+                "--false-alarm-rate {false_alarm_rate} is past the limit: it must be from 1e-12 to 0.5"
+            ))
+        })?;
+        let threshold = -quantile.inverse_cdf(false_alarm_rate / normal.signs() as f64);
+        Ok(Detector {
+            model: self.clone(),
+            watch: Watch::new(&self.whole()?.process)?,
+            threshold,
+            events: Events::default(),
+            step: None,
+        })
+    }
+
+    /// The score and alarm of every frame, and every event.
+    pub fn detect(&self, sequence: &Sequence, false_alarm_rate: f64) -> Result<Detection> {
+        let mut detector = self.detector(false_alarm_rate)?;
+        let mut detection = detector.push(sequence)?;
+        detection.events.extend(detector.finish());
+        Ok(detection)
+    }
+}
+
+impl Detector {
+    /// Takes the next frames, one or many.
+    pub fn push(&mut self, frames: &Sequence) -> Result<Detection> {
+        let (model, input) = (self.model.clone(), self.model.admit(frames)?);
+        let (whole, normal) = (model.whole()?, normal(&model)?);
+        let (mut scores, mut heat, mut events) = (Vec::new(), Vec::new(), Vec::new());
+        for (skipped, run) in input.unbroken_runs(&mut self.step) {
+            self.watch.forward.skip(&whole.process, skipped)?;
+            for batch in whole.basis.units.batches(&run) {
+                model.progress.check()?;
+                let reduced = whole.basis.units.reduce(&batch);
+                for strayed in self.watch.push(
+                    &whole.process,
+                    &whole.basis,
+                    &reduced,
+                    &whole.basis.measure_batch(&batch, &reduced)?,
+                )? {
+                    let novelty = normal.compare(&strayed, &whole.basis);
+                    // A frame that is wholly missing is as usual as can be known.
+                    let score = novelty
+                        .excesses
+                        .iter()
+                        .copied()
+                        .reduce(f64::max)
+                        .filter(|score| !score.is_nan())
+                        .unwrap_or(0.0);
+                    events.extend(
+                        self.events
+                            .push(score, score > self.threshold, &novelty)
+                            .map(|open| open.close(&model)),
+                    );
+                    heat.extend(novelty.map.iter().map(|ratio| ratio.sqrt()));
+                    scores.push(score);
+                }
+            }
+        }
+        let shape = whole
+            .basis
+            .units
+            .picture()
+            .map_or_else(|| model.shape().to_vec(), |[height, width, _]| vec![height, width]);
+        let heat = Sequence::new(heat, &shape)?
+            .with_source(crate::Source { depth: None, ..input.source.for_new_frames() });
+        Ok(Detection {
+            alarms: scores.iter().map(|&score| score > self.threshold).collect(),
+            scores,
+            threshold: self.threshold,
+            heat,
+            events,
+        })
+    }
+
+    /// The event that is still open when the frames end, if there is one.
+    pub fn finish(self) -> Option<Event> {
+        self.events.finish().map(|open| open.close(&self.model))
+    }
+}

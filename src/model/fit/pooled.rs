@@ -1,0 +1,115 @@
+//! Models of several classes, which share one basis and pool what a few examples cannot teach alone.
+
+use nalgebra::DMatrix;
+use rayon::prelude::*;
+
+use super::training::Training;
+use super::trial::Trial;
+use crate::basis::{Basis, Reduced, Scaling, Units};
+use crate::error::Result;
+use crate::generator::{Atlas, Interpolator, LEAST_VARIANCE};
+use crate::inverse::{InverseMap, Recipe};
+use crate::linalg::side_by_side;
+use crate::model::whole::{Map, Whole};
+use crate::model::{DynamicsKind, Settings};
+use crate::prior::{Manner, Offsets, Successors, lag, roughness};
+use crate::process::{Motion, Process};
+use crate::sequence::Sequence;
+
+const MOST_LATENTS: usize = 48;
+/// The weight of all classes' offsets, beside a class's own, in its covariances.
+const POOLING: f64 = 0.7;
+/// The degrees of freedom of every class's errors.
+pub(crate) const TAIL: u32 = 10;
+
+/// The parts that all classes share: f and ĝ.
+pub(crate) struct Common {
+    basis: Basis,
+    map: InverseMap,
+    atlas: Atlas,
+    settings: Settings,
+    reduced: Vec<Reduced>,
+    roughness: f64,
+    /// For each class, the latents of each of its stretches.
+    pub latents: Vec<Vec<DMatrix<f64>>>,
+}
+
+impl Common {
+    pub fn fit(classes: &[Training], scaling: Scaling, settings: &Settings) -> Result<Self> {
+        let stretches: Vec<Sequence> = classes.iter().flat_map(|class| class.filled.clone()).collect();
+        let units = Units::fit(&stretches, scaling)?;
+        let reduced: Vec<Reduced> = stretches.iter().map(|stretch| units.reduce(stretch)).collect();
+        let lesson = super::build::Lesson::new(
+            Basis::fit(units, &reduced, settings.dim.unwrap_or(MOST_LATENTS))?,
+            &reduced,
+        );
+        let rank = lesson.principal[0].nrows();
+        let dim = settings.dim.unwrap_or(rank.min(MOST_LATENTS));
+        let recipe = Recipe::principal(dim, dim.min(rank), 0);
+        let map = InverseMap::fit(&lesson.principal, &recipe)?;
+        let paths: Vec<DMatrix<f64>> = lesson.principal.iter().map(|stretch| map.apply(stretch)).collect();
+        let (narrow, zero) = (lesson.basis.units.is_narrow(), DMatrix::zeros(dim, dim));
+        let atlas = Atlas {
+            tail: TAIL.into(),
+            ..super::build::linear_atlas(
+                side_by_side(&paths),
+                side_by_side(&lesson.coordinates),
+                &zero,
+                narrow,
+            )?
+        };
+        let mut paths = paths.into_iter();
+        Ok(Self {
+            latents: classes.iter().map(|class| paths.by_ref().take(class.filled.len()).collect()).collect(),
+            settings: Settings {
+                dynamics: Some(DynamicsKind::Successors),
+                ..super::recipe_settings(&recipe, scaling, settings)
+            },
+            roughness: roughness(&lesson.coordinates),
+            basis: lesson.basis,
+            map,
+            atlas,
+            reduced,
+        })
+    }
+
+    /// A model for each class, and the settings that describe them.
+    pub fn models(self) -> Result<(Vec<Whole>, Settings)> {
+        let remainder = if self.basis.units.is_narrow() {
+            LEAST_VARIANCE
+        } else {
+            Trial::new(&self.basis.units, &self.reduced, self.basis.len())?.remainder()
+        };
+        let whole = |(successors, paths): (Successors, &Vec<DMatrix<f64>>)| Whole {
+            basis: self.basis.clone(),
+            map: Map::Tuned(self.map.clone()),
+            frames: Interpolator::new(side_by_side(paths)),
+            timeline: successors.graph.timeline.clone(),
+            process: Process {
+                motion: Motion::Successors(successors),
+                atlas: self.atlas.clone(),
+                unscented: None,
+                remainder,
+            },
+            roughness: self.roughness,
+            normal: None,
+        };
+        Ok((dynamics(&self.latents)?.into_iter().zip(&self.latents).map(whole).collect(), self.settings))
+    }
+}
+
+/// The dynamics of each class, from the latents of its stretches.
+pub(crate) fn dynamics(classes: &[Vec<DMatrix<f64>>]) -> Result<Vec<Successors>> {
+    let lag = lag(&classes.concat());
+    let offsets: Vec<Offsets> =
+        classes.par_iter().map(|paths| Offsets::new(paths, lag, Manner::LOOSE.focus)).collect();
+    let moments: Vec<DMatrix<f64>> = offsets.iter().map(Offsets::moment).collect();
+    let shared = moments.iter().sum::<DMatrix<f64>>() / moments.len() as f64;
+    offsets
+        .par_iter()
+        .zip(&moments)
+        .map(|(offsets, own)| {
+            Successors::fit(offsets, &shared, &(&shared * POOLING + own * (1.0 - POOLING)), Manner::LOOSE)
+        })
+        .collect()
+}
