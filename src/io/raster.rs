@@ -66,8 +66,7 @@ impl Raster {
 /// The pixel type and the value of white for real numbers that never were pixels here. The bounds
 /// leave room for noise above white.
 fn guess_range(values: &Values) -> (Depth, Option<f64>) {
-    let largest =
-        with_values!(values, values => values.iter().fold(0.0, |most: f64, &value| most.max(value.into())));
+    let largest = with_values!(values, values => values.iter().fold(0.0, |most: f64, &value| most.max(Into::<f64>::into(value))));
     match largest {
         largest if largest > 0.0 && largest <= 4.0 => (Depth::U8, Some(1.0)),
         ..=1023.0 => (Depth::U8, Depth::U8.peak()),

@@ -252,7 +252,7 @@ fn is_confidence(name: &str, head: &Head, column: usize) -> bool {
         && head
             .cells(column)
             .filter_map(|cell| head.decimal.number(cell))
-            .all(|value| !(value < -1.0 || value > 1.5))
+            .all(|value| value.is_nan() || (-1.0..=1.5).contains(&value))
 }
 
 /// The first header row if it tells the columns apart; else the rows joined, as in `Snout_x`.
