@@ -1,1 +1,148 @@
-//! A grid of overlapping tiles, each a small model.
+//! Video as a grid of overlapping 8×8 tiles, each a small latent dynamical model.
+//!
+//! A whole frame of real footage seldom comes back, but its parts do. A tile's inverse map f projects
+//! on its principal components, its generator ĝ is the transpose plus white noise, and each latent is
+//! a second-order chain whose process variance follows the clip. [`denoise`] and [`Denoiser`] learn
+//! the tiles from the noisy clip itself; [`Tiles`] keeps them for other clips of the same scene.
+//!
+//! ```
+//! use framefold::{Progress, Sequence};
+//! use rand::{Rng, SeedableRng};
+//!
+//! let mut rng = rand::rngs::StdRng::seed_from_u64(0);
+//! let noisy: Vec<f32> = (0..50 * 16 * 16).map(|_| 5.0 + rng.random_range(-1.0..1.0)).collect();
+//! let clean = framefold::tiles::denoise(&Sequence::new(noisy, &[16, 16])?, false, &Progress::default())?;
+//! assert!(clean.frames.frame::<f32>(25).iter().all(|value| (value - 5.0).abs() < 0.3));
+//! # Ok::<(), framefold::Error>(())
+//! ```
+
+mod basis;
+mod chains;
+mod clipping;
+mod cuts;
+mod denoiser;
+mod filter;
+mod grid;
+mod lanes;
+mod noise;
+mod passes;
+mod plane;
+mod stored;
+mod units;
+
+use serde::{Deserialize, Serialize};
+
+pub use denoiser::{Denoiser, Smoothed, denoise};
+pub use filter::{Filtered, TileState};
+pub(crate) use grid::Grid;
+pub use noise::noise_level;
+
+use crate::error::{Error, Result};
+use crate::linalg::{evenly_spaced, quantile};
+use crate::progress::Progress;
+use crate::sequence::{Sequence, check_memory, describe_shape};
+use passes::{Noisy, Tile};
+use units::{Units, image_shape};
+
+/// The most pixels, over all frames, that a model learns from.
+const TRAINING_PIXELS: usize = 100_000_000;
+/// The most frames, and the length of the stretches in which they are taken when there are more.
+const TRAINING_FRAMES: usize = 2048;
+const STRETCH: usize = 32;
+/// The memory that one tile of one plane takes at the peak of saving or loading.
+const BYTES_PER_TILE: f64 = 40_000.0;
+
+/// A fitted model for each tile of each colour plane. It takes about 220 bytes for each value in a frame.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(into = "stored::Stored", try_from = "stored::Stored")]
+pub struct Tiles {
+    units: Units,
+    /// The variance of the training noise in each plane.
+    noise: Vec<f32>,
+    /// By plane, then in the order of the grid.
+    tiles: Vec<Tile>,
+}
+
+impl Tiles {
+    /// Learns from clips of one scene, noisy or clean. NaN is a missing pixel. Past 2,048 frames, or
+    /// fewer if they are large, it learns from evenly spaced stretches.
+    pub fn fit(clips: &[Sequence], progress: &Progress) -> Result<Self> {
+        let clips: Vec<Sequence> = clips.iter().filter(|clip| !clip.is_empty()).cloned().collect();
+        let first = clips.first().ok_or_else(|| Error::Data("there are no frames to learn from".into()))?;
+        let [height, width, planes] = image_shape(first)?;
+        let grid: Grid = lanes::grid(height, width);
+        let what = || format!("a tiled model of {}", describe_shape(first.shape()));
+        check_memory((grid.count() * planes) as f64 * BYTES_PER_TILE, what, "use --size or --crop")?;
+        let units = Units::of(&clips)?;
+        let measured: Vec<Vec<f32>> = clips.iter().map(|clip| noise::plane_variances(&units, clip)).collect();
+        let noise: Vec<f32> = (0..planes)
+            .map(|plane| quantile(measured.iter().map(|clip| clip[plane].into()), 0.5) as f32)
+            .collect();
+        let clips = thin(clips, (TRAINING_PIXELS / (height * width)).clamp(STRETCH, TRAINING_FRAMES));
+        let mut tiles = Vec::new();
+        for (plane, &variance) in noise.iter().enumerate() {
+            tiles.extend(
+                Noisy::new(&grid, units.split(&clips, plane), clips.iter().map(Sequence::len), variance)
+                    .learn(progress)?,
+            );
+            progress.advance("fitting tiles", plane + 1, planes)?;
+        }
+        Ok(Self { units, noise, tiles })
+    }
+
+    /// The height, width and channels of a frame.
+    pub fn shape(&self) -> [usize; 3] {
+        self.units.shape
+    }
+
+    /// The standard deviation of the noise in the training frames, in their units.
+    pub fn noise(&self) -> f64 {
+        noise::overall(&self.noise, &self.units)
+    }
+
+    /// The posterior mean of a clip, and if asked its standard deviations. The clip's own noise level is
+    /// estimated, and missing pixels are filled. For a clip that comes in pieces, see [`Denoiser`].
+    pub fn smooth(&self, frames: &Sequence, deviations: bool, progress: &Progress) -> Result<Smoothed> {
+        Denoiser::new(Some(self), deviations, progress).run(frames)
+    }
+
+    /// Fails unless the sizes agree, the bases are orthonormal and the chains are stable. Loading does this too.
+    pub fn check(&self) -> Result<()> {
+        self.units.check()?;
+        let (grid, planes) = (self.units.grid(), self.units.shape[2]);
+        let sized = self.noise.len() == planes && self.tiles.len() == planes * grid.count();
+        if !sized || !self.noise.iter().all(|variance| (1e-20..1e20).contains(variance)) {
+            return Err(Error::Data("the tiles or their noise do not suit the model's frames".into()));
+        }
+        let live = grid.area();
+        let sound = |tile: &Tile| {
+            tile.mean.iter().all(|value| value.abs() < 1e3)
+                && tile.basis.is_valid(live)
+                && tile.chains.is_valid(live)
+        };
+        match self.tiles.iter().position(|tile| !sound(tile)) {
+            Some(index) => Err(Error::Data(format!("tile {index} of the model is damaged"))),
+            None => Ok(()),
+        }
+    }
+
+    fn plane(&self, index: usize) -> &[Tile] {
+        let count = self.tiles.len() / self.noise.len();
+        &self.tiles[index * count..][..count]
+    }
+}
+
+/// The clips, or evenly spaced stretches of them if they have more than `most` frames.
+fn thin(clips: Vec<Sequence>, most: usize) -> Vec<Sequence> {
+    let frames: usize = clips.iter().map(Sequence::len).sum();
+    if frames <= most {
+        return clips;
+    }
+    let starts =
+        clips.iter().flat_map(|clip| (0..clip.len()).step_by(STRETCH).map(move |start| (clip, start)));
+    let stretches: Vec<_> = starts.collect();
+    let chosen = evenly_spaced(stretches.len(), (stretches.len() * most).div_ceil(frames))
+        .into_iter()
+        .map(|index| stretches[index]);
+    chosen.map(|(clip, start)| clip.slice(start..clip.len().min(start + STRETCH))).collect()
+}

@@ -1,0 +1,385 @@
+//! A tile's dynamics: an independent second-order chain for each latent, and its Kalman recursions.
+//!
+//! z_t = a z_{t−1} + b z_{t−2} + N(0, q_t), seen through white noise. The process variance q_t follows
+//! the clip, so that a tile is averaged for long while it rests and let go while it moves.
+
+use std::ops::Range;
+
+use super::lanes::{LANES, Lanes, Series, ZERO, lagged_products, total, vectorised};
+
+/// The frames that share one process variance.
+const BLOCK: usize = 2;
+/// The smoother runs lanes in groups of this many.
+pub(super) const LANE_GROUP: usize = 16;
+/// The bounds on the two correlations, inside which a chain is stable in single precision.
+const LIMITS: [f32; 2] = [0.995, 0.9];
+
+/// The power, in noise variances summed over the frames, that is put down to chance.
+const CHANCE: f32 = 8.0;
+/// A clip's own variance replaces a model's when it is this many times larger.
+const OUTDONE: f32 = 30.0;
+/// The weight of the tile's factor in a lane's, and of no change in the tile's, in degrees of freedom.
+const POOLING: [f32; 2] = [2.0, 0.5];
+
+/// The stationary law of each chain.
+#[derive(Clone, Debug)]
+pub(super) struct Chains {
+    pub variance: Lanes,
+    /// The correlation of successive values.
+    pub correlation: Lanes,
+    /// The partial correlation at lag two, which is b.
+    pub partial: Lanes,
+}
+
+impl Chains {
+    /// The Yule-Walker fit to a centred series, none of whose `segments` leads into the next.
+    ///
+    /// With `noise` in the series the second lag cannot be trusted, so the chains are of first order.
+    /// No live lane gets a variance below `floor`.
+    pub fn fit(series: &[Lanes], segments: &[Range<usize>], live: usize, noise: f32, floor: f32) -> Self {
+        let moment = |lag: usize| {
+            let parts = segments.iter().map(|segment| lagged_products(&series[segment.clone()], lag));
+            parts.fold(ZERO, |sum, part| std::array::from_fn(|k| sum[k] + part[k] / series.len() as f32))
+        };
+        let (power, first, second) = (moment(0), moment(1), (noise == 0.0).then(|| moment(2)));
+        // Power that the noise alone might well have given is discounted.
+        let chance = CHANCE * noise / (series.len() as f32 - 1.0).max(1.0);
+        let mut chains = Self { variance: ZERO, correlation: ZERO, partial: ZERO };
+        for k in 0..live {
+            let excess = (power[k] - noise).max(f32::MIN_POSITIVE);
+            let trust = (1.0 - (chance / excess).powi(2)).max(0.0);
+            let variance = trust * excess + floor;
+            let correlation = (first[k] / (excess + floor)).clamp(-LIMITS[0], LIMITS[0]);
+            let partial = second.map_or(0.0, |second| {
+                (second[k] / variance - correlation.powi(2)) / (1.0 - correlation.powi(2))
+            });
+            (chains.variance[k], chains.correlation[k]) = (variance, correlation);
+            chains.partial[k] = partial.clamp(-LIMITS[1], LIMITS[1]);
+        }
+        chains
+    }
+
+    /// These chains with no live variance below `floor`, but those of `other` wherever its variance is
+    /// far larger, and larger than `chance`.
+    pub fn unless_outdone(&self, other: &Self, chance: f32, floor: f32) -> Self {
+        let pick = |own: &Lanes, theirs: &Lanes| {
+            std::array::from_fn(|k| {
+                if other.variance[k] > OUTDONE * self.variance[k] + chance { theirs[k] } else { own[k] }
+            })
+        };
+        Self {
+            variance: pick(
+                &self.variance.map(|variance| if variance > 0.0 { variance.max(floor) } else { 0.0 }),
+                &other.variance,
+            ),
+            correlation: pick(&self.correlation, &other.correlation),
+            partial: pick(&self.partial, &other.partial),
+        }
+    }
+
+    /// Whether the chains are stable, and only the first `live` vary.
+    pub fn is_valid(&self, live: usize) -> bool {
+        (0..LANES).all(|k| {
+            let variance =
+                if k < live { (1e-20..1e20).contains(&self.variance[k]) } else { self.variance[k] == 0.0 };
+            variance && self.correlation[k].abs() <= LIMITS[0] && self.partial[k].abs() <= LIMITS[1]
+        })
+    }
+
+    /// a.
+    #[inline(always)]
+    pub fn lag_one(&self) -> Lanes {
+        std::array::from_fn(|k| self.correlation[k] * (1.0 - self.partial[k]))
+    }
+
+    /// The q that keeps the stationary variance.
+    #[inline(always)]
+    pub fn process_variance(&self) -> Lanes {
+        std::array::from_fn(|k| {
+            self.variance[k] * (1.0 - self.correlation[k].powi(2)) * (1.0 - self.partial[k].powi(2))
+        })
+    }
+
+    /// The stationary belief.
+    pub fn start(&self) -> Belief {
+        let cross = std::array::from_fn(|k| self.variance[k] * self.correlation[k]);
+        Belief { means: [ZERO; 2], covariance: [self.variance, cross, self.variance] }
+    }
+}
+
+/// A Gaussian over (z_t, z_{t−1}) in each lane.
+#[derive(Clone, Debug)]
+pub(super) struct Belief {
+    pub means: [Lanes; 2],
+    /// The variance of z_t, the covariance, and the variance of z_{t−1}.
+    pub covariance: [Lanes; 3],
+}
+
+impl Belief {
+    /// The mean and variance of the next value in lane `k`, and its covariance with the present one.
+    #[inline(always)]
+    pub fn predict(&self, k: usize, a: f32, b: f32, q: f32) -> [f32; 3] {
+        let [p11, p12, p22] = [self.covariance[0][k], self.covariance[1][k], self.covariance[2][k]];
+        let cross = a * p11 + b * p12;
+        [a * self.means[0][k] + b * self.means[1][k], a * cross + b * (a * p12 + b * p22) + q, cross]
+    }
+
+    /// Moves lane `k` on to that prediction, conditioned on `seen` with this `precision`. Returns the
+    /// share of the predicted variance that is kept.
+    #[inline(always)]
+    pub fn update(&mut self, k: usize, [mean, variance, cross]: [f32; 3], seen: f32, precision: f32) -> f32 {
+        let keep = 1.0 / (1.0 + variance * precision);
+        let step = (seen - mean) * precision * keep;
+        self.means[1][k] = self.means[0][k] + cross * step;
+        self.means[0][k] = mean + variance * step;
+        self.covariance[2][k] = self.covariance[0][k] - cross * (cross * precision * keep);
+        self.covariance[1][k] = cross * keep;
+        self.covariance[0][k] = variance * keep;
+        keep
+    }
+}
+
+/// MacKay's factor for a variance: what the data used of it over what they could have used, drawn
+/// towards the whole tile's factor.
+#[inline(always)]
+pub(super) fn rescaling(used: f32, usable: f32, tile: f32) -> f32 {
+    (used + POOLING[0] * tile) / (usable + POOLING[0])
+}
+
+/// The same for all the lanes of a tile together, drawn towards 1.
+#[inline(always)]
+pub(super) fn tile_rescaling(used: &Lanes, usable: &Lanes) -> f32 {
+    (total(used) + POOLING[1]) / (total(usable) + POOLING[1])
+}
+
+/// The smoother, with memory that is reused from tile to tile.
+#[derive(Default)]
+pub(super) struct ChainSmoother {
+    /// q for each block.
+    process: Series,
+    /// For each frame, four entries: the prediction, and the share of its variance that was kept.
+    record: Series,
+    /// For each block, two entries: Σ q r² and Σ q N, where r is the slope of the log evidence by the disturbance
+    /// and N is its variance.
+    usage: Series,
+}
+
+impl ChainSmoother {
+    /// Replaces `series`, seen with these `precisions`, by its posterior mean, after so many `rounds`
+    /// of fitting q_t to it. Writes the posterior variances too, if there is a place for them.
+    ///
+    /// Only the first `active` lanes are run, which must be a multiple of `LANE_GROUP`.
+    pub fn run(
+        &mut self,
+        chains: &Chains,
+        active: usize,
+        series: &mut [Lanes],
+        precisions: &[f32],
+        rounds: usize,
+        variances: Option<&mut [Lanes]>,
+    ) {
+        let run = [Self::run_on::<16>, Self::run_on::<32>, Self::run_on::<48>, Self::run_on::<LANES>]
+            [active / LANE_GROUP - 1];
+        run(self, chains, series, precisions, rounds, variances);
+    }
+
+    fn run_on<const N: usize>(
+        &mut self,
+        chains: &Chains,
+        series: &mut [Lanes],
+        precisions: &[f32],
+        rounds: usize,
+        variances: Option<&mut [Lanes]>,
+    ) {
+        let blocks = series.len().div_ceil(BLOCK);
+        self.process.resize(blocks);
+        self.process.fill(chains.process_variance());
+        self.record.resize(4 * series.len());
+        self.usage.resize(2 * blocks);
+        for _ in 0..rounds {
+            self.forward::<N>(chains, series, precisions);
+            self.backward::<N, true, false>(chains, series, precisions, &mut []);
+            self.refit::<N>();
+        }
+        self.forward::<N>(chains, series, precisions);
+        match variances {
+            Some(variances) => self.backward::<N, false, true>(chains, series, precisions, variances),
+            None => self.backward::<N, false, false>(chains, series, precisions, &mut []),
+        }
+    }
+
+    fn forward<const N: usize>(&mut self, chains: &Chains, series: &[Lanes], precisions: &[f32]) {
+        vectorised!({
+            let (a, b, mut belief) = (chains.lag_one(), chains.partial, chains.start());
+            for (t, ((seen, &precision), record)) in
+                series.iter().zip(precisions).zip(self.record.as_chunks_mut().0).enumerate()
+            {
+                forward_step::<N>(&mut belief, [&a, &b, &self.process[t / BLOCK]], seen, precision, record);
+            }
+        })
+    }
+
+    /// The modified Bryson-Frazier recursion, which inverts nothing.
+    fn backward<const N: usize, const USAGE: bool, const VARIANCES: bool>(
+        &mut self,
+        chains: &Chains,
+        series: &mut [Lanes],
+        precisions: &[f32],
+        variances: &mut [Lanes],
+    ) {
+        vectorised!({
+            let (a, b, mut adjoint, mut unused) = (chains.lag_one(), chains.partial, [ZERO; 5], ZERO);
+            if USAGE {
+                self.usage.fill(ZERO);
+            }
+            for (t, ((value, &precision), record)) in
+                series.iter_mut().zip(precisions).zip(self.record.as_chunks().0).enumerate().rev()
+            {
+                let variance = if VARIANCES { &mut variances[t] } else { &mut unused };
+                let (laws, usage) =
+                    ([&a, &b, &self.process[t / BLOCK]], &mut self.usage.as_chunks_mut().0[t / BLOCK]);
+                backward_step::<N, USAGE, VARIANCES>(
+                    &mut adjoint,
+                    laws,
+                    record,
+                    precision,
+                    value,
+                    variance,
+                    usage,
+                );
+            }
+        })
+    }
+
+    /// One fixed-point step of the evidence in each q, pooled over nearby blocks and over the tile.
+    fn refit<const N: usize>(&mut self) {
+        vectorised!({
+            let (none, usage) = ([ZERO; 2], self.usage.as_chunks::<2>().0);
+            for (block, process) in self.process.iter_mut().enumerate() {
+                let own = &usage[block];
+                let [before, after] =
+                    [block.wrapping_sub(1), block + 1].map(|near| usage.get(near).unwrap_or(&none));
+                let ratio = tile_rescaling(&own[0], &own[1]);
+                for k in 0..N {
+                    let used = own[0][k] + 0.5 * (before[0][k] + after[0][k]);
+                    let usable = own[1][k] + 0.5 * (before[1][k] + after[1][k]);
+                    process[k] *= rescaling(used, usable, ratio);
+                }
+            }
+        })
+    }
+}
+
+#[inline(always)]
+fn forward_step<const N: usize>(
+    belief: &mut Belief,
+    [a, b, q]: [&Lanes; 3],
+    seen: &Lanes,
+    precision: f32,
+    record: &mut [Lanes; 4],
+) {
+    for k in 0..N {
+        let predicted = belief.predict(k, a[k], b[k], q[k]);
+        [record[0][k], record[1][k], record[2][k]] = predicted;
+        record[3][k] = belief.update(k, predicted, seen[k], precision);
+    }
+}
+
+/// `adjoint` holds the two slopes r, then the three entries of N, at the next frame's prediction.
+#[inline(always)]
+fn backward_step<const N: usize, const USAGE: bool, const VARIANCES: bool>(
+    adjoint: &mut [Lanes; 5],
+    [a, b, q]: [&Lanes; 3],
+    record: &[Lanes; 4],
+    precision: f32,
+    value: &mut Lanes,
+    variance: &mut Lanes,
+    usage: &mut [Lanes; 2],
+) {
+    let [r1, r2, n11, n12, n22] = adjoint;
+    for k in 0..N {
+        let (a, b, mean, keep) = (a[k], b[k], record[0][k], record[3][k]);
+        let (p11, p12) = (record[1][k] * keep, record[2][k] * keep);
+        let (error, gain) = ((value[k] - mean) * precision, p12 * precision);
+        let (l1, l2) = (a * r1[k] + r2[k], b * r1[k]);
+        (r1[k], r2[k]) = (keep * (error + l1) - gain * l2, l2);
+        if USAGE || VARIANCES {
+            let first = a * n11[k] + n12[k];
+            let (m11, m12, m22) = (a * (first + n12[k]) + n22[k], b * first, b * b * n11[k]);
+            n12[k] = keep * m12 - gain * m22;
+            n11[k] = keep * (precision + keep * m11 - gain * m12) - gain * n12[k];
+            n22[k] = m22;
+            if VARIANCES {
+                variance[k] = p11 - p11 * (p11 * m11 + 2.0 * p12 * m12) - p12 * (p12 * m22);
+            }
+        }
+        if USAGE {
+            usage[0][k] += q[k] * r1[k] * r1[k];
+            usage[1][k] += q[k] * n11[k];
+        } else {
+            value[k] = mean + p11 * (error + l1) + p12 * l2;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use nalgebra::{DVector, dmatrix, dvector};
+    use rand::rngs::StdRng;
+    use rand::{Rng, SeedableRng};
+
+    use super::*;
+    use crate::Sequence;
+    use crate::gaussian::Gaussian;
+    use crate::inference::{Unscented, smooth};
+    use crate::state_space::{Dynamics, LinearObservation};
+
+    /// One lane, as general dynamics.
+    struct Lane(Gaussian, [f64; 2], Vec<f64>);
+
+    impl Dynamics for Lane {
+        fn start(&self) -> Gaussian {
+            self.0.clone()
+        }
+
+        fn transition(&self, step: usize, x: &DVector<f64>) -> Gaussian {
+            let mean = dvector![self.1[0] * x[0] + self.1[1] * x[1], x[0]];
+            Gaussian { mean, factor: dmatrix![self.2[step / BLOCK].sqrt(), 0.0; 0.0, 0.0] }
+        }
+    }
+
+    #[test]
+    fn the_lanes_equal_the_general_smoother_under_the_fitted_process_variances() {
+        let rng = &mut StdRng::seed_from_u64(1);
+        let mut lanes =
+            |low: f32, high: f32| -> Lanes { std::array::from_fn(|_| rng.random_range(low..high)) };
+        let chains =
+            Chains { variance: lanes(0.01, 50.0), correlation: lanes(-0.5, 0.99), partial: lanes(-0.9, 0.9) };
+        let seen: Vec<Lanes> = (0..21).map(|t| lanes(-1.0, if t < 12 { 1.0 } else { 9.0 })).collect();
+        let precisions: Vec<f32> = (0..21).map(|t| if (5..8).contains(&t) { 0.0 } else { 2.0 }).collect();
+        let (mut smoother, mut means, mut variances) = (ChainSmoother::default(), seen.clone(), seen.clone());
+        smoother.run(&chains, LANES, &mut means, &precisions, 2, Some(&mut variances));
+        for k in 0..LANES {
+            let (variance, correlation) = (f64::from(chains.variance[k]), f64::from(chains.correlation[k]));
+            let start = Gaussian::from_covariance(
+                dvector![0.0, 0.0],
+                &(dmatrix![1.0, correlation; correlation, 1.0] * variance),
+            );
+            let process = smoother.process.iter().map(|q| q[k].into()).collect();
+            let lane = Lane(start.unwrap(), [chains.lag_one()[k].into(), chains.partial[k].into()], process);
+            // The stationary belief stands one step before the first frame.
+            let frames = (0..21).map(|t| if precisions[t] > 0.0 { seen[t][k] } else { f32::NAN });
+            let frames =
+                Sequence::new([f32::NAN].into_iter().chain(frames).collect::<Vec<_>>(), &[]).unwrap();
+            let posterior =
+                smooth(&lane, &LinearObservation::new(dmatrix![1.0], 0.5), &frames, &Unscented::default())
+                    .unwrap()
+                    .0;
+            for t in 0..21 {
+                let wanted = posterior.smoothed(t + 1);
+                assert!((f64::from(means[t][k]) - wanted.mean[0]).abs() < 1e-3);
+                assert!((f64::from(variances[t][k]) / wanted.variances()[0] - 1.0).abs() < 1e-2);
+            }
+        }
+    }
+}

@@ -1,0 +1,228 @@
+//! Smoothing a clip of any length: overlapping windows of frames, each split at its cuts.
+
+use super::Tiles;
+use super::cuts::scenes;
+use super::noise::{overall, plane_variances};
+use super::passes::Noisy;
+use super::units::{Units, image_shape};
+use crate::error::{Error, Result};
+use crate::progress::Progress;
+use crate::sequence::{Depth, Sequence, Source, Values};
+
+/// The values in a window, unless that would give fewer or more frames than `WINDOW_FRAMES` allows.
+const WINDOW_VALUES: usize = 100_000_000;
+const WINDOW_FRAMES: [usize; 2] = [8, 320];
+
+/// A run of smoothed frames. They are `f64` if the input was, and otherwise `f32`.
+#[derive(Clone, Debug)]
+pub struct Smoothed {
+    /// The posterior mean, in the input's units.
+    pub frames: Sequence,
+    /// The posterior standard deviation of each value, if it was asked for.
+    pub deviations: Option<Sequence>,
+    /// The standard deviation of the noise that was found.
+    pub noise: f64,
+}
+
+impl Smoothed {
+    fn slice(&self, range: std::ops::Range<usize>) -> Self {
+        let deviations = self.deviations.as_ref().map(|deviations| deviations.slice(range.clone()));
+        Self { frames: self.frames.slice(range), deviations, noise: self.noise }
+    }
+
+    fn concat(parts: &[Self]) -> Result<Self> {
+        let frames = join(parts.iter().map(|part| &part.frames))?;
+        let deviations = parts[0]
+            .deviations
+            .as_ref()
+            .map(|_| join(parts.iter().flat_map(|part| &part.deviations)))
+            .transpose()?;
+        let noise =
+            parts.iter().map(|part| part.noise * (part.frames.len() as f64 / frames.len() as f64)).sum();
+        Ok(Self { frames, deviations, noise })
+    }
+
+    /// Fades from this estimate to a `later` one of the same frames.
+    fn fade(&self, later: &Self) -> Result<Self> {
+        let fade = |from: &Sequence, to: &Sequence| {
+            let frame = |t: usize| {
+                let share = (t as f64 + 0.5) / to.len() as f64;
+                let mixed = from
+                    .frame::<f64>(t)
+                    .into_iter()
+                    .zip(to.frame::<f64>(t))
+                    .map(|(from, to)| from + share * (to - from));
+                let values: Values = match to.values().depth() {
+                    Depth::F64 => mixed.collect::<Vec<_>>().into(),
+                    _ => mixed.map(|value| value as f32).collect::<Vec<_>>().into(),
+                };
+                Sequence::new(values, to.shape())
+            };
+            Ok(join(&(0..to.len()).map(frame).collect::<Result<Vec<_>>>()?)?.with_source(to.source.clone()))
+        };
+        let deviations: Option<Result<_>> =
+            self.deviations.as_ref().zip(later.deviations.as_ref()).map(|(from, to)| fade(from, to));
+        Ok(Self {
+            frames: fade(&self.frames, &later.frames)?,
+            deviations: deviations.transpose()?,
+            noise: later.noise,
+        })
+    }
+}
+
+/// The parts end to end, with no copy if there is only one.
+fn join<'a>(parts: impl IntoIterator<Item = &'a Sequence>) -> Result<Sequence> {
+    let parts: Vec<Sequence> = parts.into_iter().cloned().collect();
+    if let [only] = &parts[..] { Ok(only.clone()) } else { Sequence::concat(&parts) }
+}
+
+/// Takes frames in pieces and gives smoothed frames back in pieces, in memory that does not grow with
+/// the length of the clip. The result does not depend on how the input is divided.
+///
+/// Frames are smoothed in overlapping windows of up to 320 frames, fewer for large frames, and the
+/// noise is estimated in each. No estimate reaches across a cut between scenes.
+pub struct Denoiser<'a> {
+    model: Option<&'a Tiles>,
+    deviations: bool,
+    progress: Progress,
+    /// The frames from the start of the next window on.
+    waiting: Vec<Sequence>,
+    /// The index in the clip of the first of them.
+    first: usize,
+    /// The last window's estimate of the frames that it shares with the next.
+    overlap: Option<Smoothed>,
+    /// The record of the first piece, which goes out with the first result.
+    source: Option<Source>,
+    /// The length of the clip, or 0 if it is not known.
+    total: usize,
+}
+
+impl<'a> Denoiser<'a> {
+    /// Smooths under `model` or, with none, under tiles that are learned from each scene of each window.
+    pub fn new(model: Option<&'a Tiles>, deviations: bool, progress: &Progress) -> Self {
+        let progress = progress.clone();
+        Self {
+            model,
+            deviations,
+            progress,
+            waiting: Vec::new(),
+            first: 0,
+            overlap: None,
+            source: None,
+            total: 0,
+        }
+    }
+
+    /// Takes the next frames, and returns those that are now final, in order. Often there are none.
+    pub fn push(&mut self, frames: &Sequence) -> Result<Vec<Smoothed>> {
+        image_shape(frames)?;
+        self.waiting.first().map_or(Ok(()), |first| first.check_same_shape(frames))?;
+        frames.check_finite_from(self.first + self.buffered())?;
+        if self.first + self.buffered() == 0 {
+            self.source = Some(frames.source.clone());
+        }
+        self.waiting.extend((!frames.is_empty()).then(|| frames.clone()));
+        let window = (WINDOW_VALUES / frames.width()).clamp(WINDOW_FRAMES[0], WINDOW_FRAMES[1]);
+        let mut done = Vec::new();
+        // The wait for half a window more keeps the last window from being short.
+        while self.buffered() > window + window / 2 {
+            done.extend(self.advance(window, (window / 8).clamp(2, 16))?);
+        }
+        Ok(done)
+    }
+
+    /// Returns the rest of the frames.
+    pub fn finish(mut self) -> Result<Vec<Smoothed>> {
+        if self.waiting.is_empty() { Ok(Vec::new()) } else { self.advance(self.buffered(), 0) }
+    }
+
+    /// Smooths a whole clip.
+    pub(super) fn run(mut self, frames: &Sequence) -> Result<Smoothed> {
+        if frames.is_empty() {
+            return Err(Error::Data(format!("{} has no frames", frames.name())));
+        }
+        self.total = frames.len();
+        let mut parts = self.push(frames)?;
+        parts.extend(self.finish()?);
+        let Smoothed { frames: mean, deviations, noise } = Smoothed::concat(&parts)?;
+        let source = Source { depth: mean.source.depth, ..frames.source.clone() };
+        Ok(Smoothed {
+            deviations: deviations.map(|all| all.with_source(source.clone())),
+            frames: mean.with_source(source),
+            noise,
+        })
+    }
+
+    fn buffered(&self) -> usize {
+        self.waiting.iter().map(Sequence::len).sum()
+    }
+
+    /// Smooths a window of `length`, and holds back its last `shared` frames for the next.
+    fn advance(&mut self, length: usize, shared: usize) -> Result<Vec<Smoothed>> {
+        let (mut start, mut inside, mut later) = (0, Vec::new(), Vec::new());
+        for piece in &self.waiting {
+            let [kept, end] = [length - shared, length].map(|at| at.saturating_sub(start).min(piece.len()));
+            inside.extend((end > 0).then(|| piece.slice(0..end)));
+            later.extend((kept < piece.len()).then(|| piece.slice(kept..piece.len())));
+            start += piece.len();
+        }
+        let mut window = join(&inside)?;
+        let (name, last) = (window.source.name.take(), self.first + length - 1);
+        window.source.name =
+            Some(format!("{}, from frame {} to {last},", name.as_deref().unwrap_or("the input"), self.first));
+        let mut smoothed = self.smooth(&window)?;
+        let sound = self.source.take().and_then(|source| source.sound);
+        for frames in [&mut smoothed.frames].into_iter().chain(&mut smoothed.deviations) {
+            frames.source =
+                Source { name: name.clone(), sound: sound.clone(), ..frames.source.for_new_frames() };
+        }
+        let faded = self.overlap.as_ref().map_or(0, |overlap| overlap.frames.len());
+        let mut done = Vec::from_iter(
+            self.overlap.take().map(|overlap| overlap.fade(&smoothed.slice(0..faded))).transpose()?,
+        );
+        done.push(smoothed.slice(faded..length - shared));
+        // Fading a run into itself copies it, which lets the rest of the window go.
+        let tail = smoothed.slice(length - shared..length);
+        self.overlap = (shared > 0).then(|| tail.fade(&tail)).transpose()?;
+        (self.waiting, self.first) = (later, self.first + length - shared);
+        self.progress.advance("smoothing", self.first, self.total).map(|()| done)
+    }
+
+    fn smooth(&self, window: &Sequence) -> Result<Smoothed> {
+        let units = match self.model {
+            Some(model) => model.units.admit(window).map(|()| model.units.clone())?,
+            None => Units::of(std::slice::from_ref(window))?,
+        };
+        let (grid, variances) = (units.grid(), plane_variances(&units, window));
+        let noise = overall(&variances, &units);
+        let scene = |range| {
+            let scene = window.slice(range);
+            let plane = |(index, &variance): (usize, &f32)| {
+                let noisy = Noisy::new(
+                    &grid,
+                    units.split(std::slice::from_ref(&scene), index),
+                    [scene.len()],
+                    variance,
+                );
+                match self.model {
+                    Some(model) => noisy.smooth(model.plane(index), self.deviations, &self.progress),
+                    None => noisy.denoise(self.deviations, &self.progress),
+                }
+            };
+            let planes = variances.iter().enumerate().map(plane).collect::<Result<Vec<_>>>()?;
+            units.join(&planes, &scene, noise).map(|(frames, deviations)| Smoothed {
+                frames,
+                deviations,
+                noise,
+            })
+        };
+        Smoothed::concat(
+            &scenes(window, units.shape, noise).into_iter().map(scene).collect::<Result<Vec<_>>>()?,
+        )
+    }
+}
+
+/// Denoises a clip with no model, and fills its missing pixels. See [`Denoiser`].
+pub fn denoise(frames: &Sequence, deviations: bool, progress: &Progress) -> Result<Smoothed> {
+    Denoiser::new(None, deviations, progress).run(frames)
+}

@@ -1,0 +1,299 @@
+//! The causal filter over the tiles, and the evidence of each frame given those before it.
+
+use std::f64::consts::PI;
+
+use nalgebra::DMatrix;
+use rayon::prelude::*;
+use statrs::function::gamma::ln_gamma;
+
+use super::Tiles;
+use super::basis::Cosines;
+use super::chains::{Belief, rescaling, tile_rescaling};
+use super::grid::Grid;
+use super::lanes::{LANES, Lanes, Series, ZERO, combine, missing_lanes, set_lanes, total, vectorised};
+use super::noise::{measure, overall};
+use super::passes::Tile;
+use super::plane::Plane;
+use crate::error::{Error, Result};
+use crate::linalg::{cholesky, log_determinant, solve_cholesky, tr_mul};
+use crate::progress::Progress;
+use crate::sequence::Sequence;
+
+/// The degrees of freedom of a tile's predictive Student's t, whose tail allows for sudden motion.
+const FREEDOM: f64 = 12.0;
+/// The blocks in which each new frame's noise is measured, and the frames over which that is averaged.
+const NOISE_BLOCKS: usize = 128;
+const NOISE_MEMORY: usize = 16;
+/// The share of the way that a process variance goes back to the model's in each frame.
+const RELAXATION: f32 = 0.05;
+/// The least that it goes back to, in noise variances.
+const LEAST_PROCESS: f32 = 0.003;
+/// The squared standard error that counts as a leap: in one latent alone, and in a whole tile.
+const LEAPS: [f32; 2] = [14.0, 2.0];
+
+/// What the filter remembers of a stream. Its size does not grow with the stream's length.
+#[derive(Clone, Debug)]
+pub struct TileState {
+    grid: Grid,
+    cosines: Cosines,
+    tracks: Vec<Track>,
+    /// The variance of the noise in each plane, and how many frames have shown it.
+    noise: Vec<(f32, usize)>,
+    previous: Option<Sequence>,
+    frames: usize,
+}
+
+/// What the filter makes of one frame.
+#[derive(Clone, Debug)]
+pub struct Filtered {
+    /// The mean of the frame without its noise, given the frames so far.
+    pub frame: Sequence,
+    /// The standard deviation of each value, if it was asked for.
+    pub deviations: Option<Sequence>,
+    /// log p(frame | earlier frames), as in [`Tiles::log_evidence`].
+    pub log_evidence: f64,
+    /// Where it comes from: a term for each pixel, row by row, with a tile's share spread evenly.
+    pub evidence_map: Vec<f64>,
+    /// The standard deviation of the noise, as now estimated.
+    pub noise: f64,
+}
+
+/// One tile's belief, and its present process variances.
+#[derive(Clone, Debug)]
+struct Track {
+    belief: Belief,
+    process: Lanes,
+}
+
+/// The log density of the pixels that a tile owns, and a bit for each of them.
+type Term = (f64, u64);
+
+impl Tiles {
+    /// The state before the first frame.
+    pub fn start(&self) -> TileState {
+        let grid = self.units.grid();
+        let track =
+            |tile: &Tile| Track { belief: tile.chains.start(), process: tile.chains.process_variance() };
+        TileState {
+            cosines: Cosines::new(&[grid.rows.side, grid.columns.side]),
+            grid,
+            tracks: self.tiles.iter().map(track).collect(),
+            noise: self.noise.iter().map(|&variance| (variance, 0)).collect(),
+            previous: None,
+            frames: 0,
+        }
+    }
+
+    /// Takes in the next frame of a stream, as a sequence of length 1. Missing pixels are filled.
+    pub fn filter(&self, state: &mut TileState, frame: &Sequence, deviations: bool) -> Result<Filtered> {
+        let terms = self.step(state, frame, true)?;
+        let (grid, cosines) = (&state.grid, &state.cosines);
+        let mut evidence_map = vec![0.0; grid.rows.length * grid.columns.length];
+        for (index, &(term, owned)) in terms.iter().enumerate().filter(|(_, term)| term.1 != 0) {
+            let pixels = grid.pixels(index % grid.count()).enumerate().filter(|(k, _)| owned >> k & 1 == 1);
+            pixels.for_each(|(_, (pixel, _))| evidence_map[pixel] += term / f64::from(owned.count_ones()));
+        }
+        let render = |(tile, Track { belief, .. }): (&Tile, &Track)| {
+            let change = vectorised!(tile.basis.render(cosines, &belief.means[0]));
+            let squares = || {
+                tile.basis
+                    .vectors(cosines)
+                    .iter()
+                    .map(|vector| vector.map(|value| value * value))
+                    .collect::<Vec<_>>()
+            };
+            let variances = if deviations { combine(&squares(), &belief.covariance[0]) } else { ZERO };
+            [std::array::from_fn(|k| tile.mean[k] + change[k]), variances]
+        };
+        let rendered: Vec<[Lanes; 2]> =
+            self.tiles.par_iter().zip(&state.tracks).with_min_len(64).map(render).collect();
+        let blend = |tiles: &[[Lanes; 2]]| {
+            let mut plane = Plane::zeros(grid, 1 + usize::from(deviations));
+            for layer in 0..plane.frames {
+                let mut picture = vec![0.0; evidence_map.len()];
+                for (tile, values) in tiles.iter().enumerate() {
+                    grid.pixels(tile)
+                        .zip(values[layer])
+                        .for_each(|((pixel, weight), value)| picture[pixel] += weight * value);
+                }
+                let lines = plane.values.chunks_exact_mut(plane.pitch).skip(layer).step_by(plane.frames);
+                lines
+                    .zip(picture.chunks_exact(plane.width))
+                    .for_each(|(line, source)| line[..source.len()].copy_from_slice(source));
+            }
+            plane
+        };
+        let planes: Vec<Plane> = rendered.chunks(grid.count()).map(blend).collect();
+        let noise = overall(&state.noise.iter().map(|noise| noise.0).collect::<Vec<_>>(), &self.units);
+        let (frame, deviations) = self.units.join(&planes, frame, noise)?;
+        Ok(Filtered {
+            frame,
+            deviations,
+            log_evidence: terms.iter().map(|term| term.0).sum(),
+            evidence_map,
+            noise,
+        })
+    }
+
+    /// log p(frame | earlier frames) for each frame, as a density in the input's units.
+    ///
+    /// Each pixel is counted once, by tiles that partition the frame. A tile's prediction is a Student's
+    /// t about its Kalman prediction, whose noise and process variances follow the earlier frames alone.
+    /// Missing pixels are integrated out, as is a colour pixel that lacks some of its channels.
+    pub fn log_evidence(&self, frames: &Sequence, progress: &Progress) -> Result<Vec<f64>> {
+        let mut state = self.start();
+        let term = |t: usize| {
+            let terms = self.step(&mut state, &frames.slice(t..t + 1), false)?;
+            progress.advance("scoring", t + 1, frames.len()).map(|()| terms.iter().map(|term| term.0).sum())
+        };
+        (0..frames.len()).map(term).collect()
+    }
+
+    /// Scores a frame, and updates `all` tracks or only those that own pixels.
+    fn step(&self, state: &mut TileState, frame: &Sequence, all: bool) -> Result<Vec<Term>> {
+        let TileState { grid, cosines, tracks, noise, previous, frames } = state;
+        if frame.len() != 1
+            || tracks.len() != self.tiles.len()
+            || [grid.rows.length, grid.columns.length, noise.len()] != self.units.shape
+        {
+            return Err(Error::Usage(
+                "the filter takes one frame at a time, and a state that its own model started".into(),
+            ));
+        }
+        frame.check_finite_from(*frames)?;
+        self.units.admit(frame)?;
+        let least = self.units.least_noise(frame).powi(2) as f32;
+        let pair = Sequence::concat(&previous.iter().chain([frame]).cloned().collect::<Vec<_>>())?;
+        // A repeated frame says nothing new about the noise.
+        let fresh =
+            previous.as_ref().is_none_or(|previous| previous.values().bytes() != frame.values().bytes());
+        let mut terms = Vec::with_capacity(tracks.len());
+        for (index, (tracks, (variance, shown))) in tracks.chunks_mut(grid.count()).zip(noise).enumerate() {
+            let before = variance.max(least);
+            if let Some(measured) = fresh.then(|| measure(&self.units, &pair, index, NOISE_BLOCKS)).flatten()
+            {
+                *shown += 1;
+                let rate = 1.0 / shown.saturating_sub(1).clamp(1, NOISE_MEMORY) as f32;
+                *variance = before * (measured.max(least) / before).powf(rate);
+            }
+            let (plane, noise) =
+                (self.units.split(std::slice::from_ref(frame), index), [before, variance.max(least)]);
+            let tiles = tracks.par_iter_mut().zip(self.plane(index)).enumerate().with_min_len(64);
+            let scored = tiles.map_init(Series::default, |pixels, (place, (track, tile))| {
+                let owned = owned_lanes(grid, place);
+                if owned == 0 && !all {
+                    return Ok((0.0, 0));
+                }
+                plane.gather(grid, place, pixels);
+                let (term, owned) = vectorised!(track.step(tile, cosines, &pixels[0], owned, noise))?;
+                Ok((term - f64::from(owned.count_ones()) * self.units.scale.ln(), owned))
+            });
+            terms.extend(scored.collect::<Result<Vec<Term>>>()?);
+        }
+        // A copy, so that the caller's clip is not kept alive.
+        (*previous, *frames) = (Some(pair.slice(pair.len() - 1..pair.len())), *frames + 1);
+        Ok(terms)
+    }
+}
+
+/// A bit for each pixel that a tile owns.
+fn owned_lanes(grid: &Grid, tile: usize) -> u64 {
+    let ((row, column), side) = (grid.place(tile), grid.columns.side);
+    let line = (1u64 << side) - (1 << grid.columns.owned_from(column));
+    (grid.rows.owned_from(row)..grid.rows.side).fold(0, |mask, y| mask | line << (y * side))
+}
+
+impl Track {
+    /// Scores the `owned` pixels under the noise variance known before them, and then updates under
+    /// the one known after.
+    #[inline(always)]
+    fn step(
+        &mut self,
+        tile: &Tile,
+        cosines: &Cosines,
+        pixels: &Lanes,
+        owned: u64,
+        [before, after]: [f32; 2],
+    ) -> Result<Term> {
+        let (a, b, live) = (tile.chains.lag_one(), &tile.chains.partial, cosines.live());
+        let (whole, holes) = (u64::MAX >> (LANES - live), missing_lanes(pixels));
+        let (mut means, mut variances) = (ZERO, ZERO);
+        for k in 0..LANES {
+            [means[k], variances[k], _] = self.belief.predict(k, a[k], b[k], self.process[k]);
+        }
+        let centred =
+            std::array::from_fn(|k| if pixels[k].is_nan() { 0.0 } else { pixels[k] - tile.mean[k] });
+        let seen = tile.basis.project(cosines, &centred);
+        let errors: Lanes = std::array::from_fn(|k| seen[k] - means[k]);
+
+        let (scored, mut term) = (owned & !holes, 0.0);
+        if scored != 0 {
+            let spread = variances.map(|variance| variance + before);
+            let (errors, log_volume) = integrate_out(tile, cosines, errors, &spread, whole & !scored)?;
+            term = log_student(&errors[..live], &spread[..live], log_volume, scored.count_ones().into());
+        }
+
+        let present = 1.0 - holes.count_ones() as f32 / live as f32;
+        let spread = variances.map(|variance| variance + after);
+        let errors =
+            if present > 0.0 { integrate_out(tile, cosines, errors, &spread, holes)?.0 } else { ZERO };
+        let usable: Lanes = std::array::from_fn(|k| present * self.process[k] / spread[k]);
+        let used: Lanes =
+            std::array::from_fn(|k| self.process[k] / spread[k] * errors[k] * errors[k] / spread[k]);
+        let (ratio, usual) = (tile_rescaling(&used, &usable), tile.chains.process_variance());
+        // An error that the prediction cannot explain is a leap, and is followed at once. In a tile that
+        // has plainly changed, a smaller error is enough.
+        let surprise = total(&std::array::from_fn(|k| errors[k] * errors[k] / spread[k]));
+        let leap = if surprise > LEAPS[1] * live as f32 + LEAPS[0] { LEAPS[1] } else { LEAPS[0] };
+        // A variance far below the noise could never grow again.
+        let floor = LEAST_PROCESS * after;
+        for k in 0..LANES {
+            let fitted = self.process[k] * rescaling(used[k], usable[k], ratio);
+            self.process[k] =
+                fitted + RELAXATION * (usual[k].max(if k < live { floor } else { 0.0 }) - fitted);
+            self.process[k] = self.process[k].max(errors[k] * errors[k] - leap * spread[k]);
+            let predicted = self.belief.predict(k, a[k], b[k], self.process[k]);
+            // The mean takes the whole step, since the filling already agrees with the prediction.
+            let keep = self.belief.update(k, predicted, means[k] + errors[k], present.ceil() / after);
+            self.belief.covariance[0][k] += (1.0 - present) * (1.0 - keep) * predicted[1];
+        }
+        Ok((term, scored))
+    }
+}
+
+/// Moves the `hidden` pixels to their conditional mean, when the latent `errors` have the variances
+/// `spread`. Returns the errors then, and the log determinant of the hidden pixels' precision.
+fn integrate_out(
+    tile: &Tile,
+    cosines: &Cosines,
+    errors: Lanes,
+    spread: &Lanes,
+    hidden: u64,
+) -> Result<(Lanes, f64)> {
+    if hidden == 0 {
+        return Ok((errors, 0.0));
+    }
+    let (vectors, hidden) = (tile.basis.vectors(cosines), set_lanes(hidden).collect::<Vec<_>>());
+    let roots = spread.map(|variance| f64::from(variance).sqrt());
+    let columns = DMatrix::from_fn(LANES, hidden.len(), |k, j| f64::from(vectors[k][hidden[j]]) / roots[k]);
+    let standard = DMatrix::from_fn(LANES, 1, |k, _| f64::from(errors[k]) / roots[k]);
+    let factor = cholesky(&tr_mul(&columns, &columns))?;
+    let left = &standard - &columns * solve_cholesky(&factor, tr_mul(&columns, &standard));
+    Ok((std::array::from_fn(|k| (left[k] * roots[k]) as f32), log_determinant(&factor)))
+}
+
+/// The log density of a Student's t over `count` pixels, whose scale matrix has the log determinant
+/// Σ log spread + `log_volume`.
+fn log_student(errors: &[f32], spread: &[f32], log_volume: f64, count: f64) -> f64 {
+    let distance: f64 =
+        errors.iter().zip(spread).map(|(error, spread)| f64::from(error * (error / spread))).sum();
+    let log_spread: f64 =
+        spread.chunks(8).map(|part| part.iter().map(|&value| f64::from(value)).product::<f64>().ln()).sum();
+    ln_gamma(0.5 * (FREEDOM + count))
+        - ln_gamma(0.5 * FREEDOM)
+        - 0.5
+            * (count * (FREEDOM * PI).ln()
+                + log_spread
+                + log_volume
+                + (FREEDOM + count) * (distance / FREEDOM).ln_1p())
+}

@@ -1,0 +1,5 @@
+//! The tiled model on scenes whose truth is known.
+
+mod denoising;
+mod model;
+mod scene;
