@@ -26,7 +26,7 @@ fn orthonormal(spanning: &DMatrix<f32>, most: usize, resolution: f64) -> Result<
 }
 
 /// Up to `most` orthonormal axes of the frames in `parts`, and the variance along each.
-pub(super) fn principal(parts: &[Reduced], most: usize) -> Result<(DMatrix<f32>, Vec<f64>)> {
+pub(crate) fn principal_axes(parts: &[Reduced], most: usize) -> Result<(DMatrix<f32>, Vec<f64>)> {
     let frames: Vec<_> = parts.iter().flat_map(|part| part.values.column_iter()).collect();
     let mut start = DMatrix::from_columns(
         &evenly_spaced(frames.len(), most + SPARE).into_iter().map(|t| frames[t]).collect::<Vec<_>>(),

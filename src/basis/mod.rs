@@ -12,6 +12,7 @@ use std::sync::Arc;
 use nalgebra::{DMatrix, DVector};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use axes::principal_axes;
 pub use units::Scaling;
 pub(crate) use units::{Reduced, Summary, Units};
 
@@ -19,8 +20,10 @@ use crate::error::Result;
 use crate::linalg::{fix_signs, mul, outer, second_moment, side_by_side, symmetric_eigen, tr_mul, view};
 use crate::sequence::Sequence;
 
-/// Frames of more values than this are projected, on this many axes at most.
-pub(crate) const MOST_COORDINATES: usize = 128;
+/// Frames of more values than this are projected on principal axes.
+pub(crate) const MOST_CHANNELS: usize = 128;
+/// The most principal axes.
+pub(crate) const MOST_COORDINATES: usize = 160;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -117,7 +120,7 @@ impl Basis {
             fix_signs(&mut rotation);
             (Axes::Channels { rotation }, variances.iter().map(|variance| variance.max(0.0)).collect())
         } else {
-            let (axes, variances) = axes::principal(reduced, most)?;
+            let (axes, variances) = principal_axes(reduced, most)?;
             (Axes::Principal { axes }, variances)
         };
         Ok(Self { units, axes, variances })

@@ -4,7 +4,7 @@ use nalgebra::DMatrix;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::MOST_COORDINATES;
+use super::MOST_CHANNELS;
 use crate::error::{Error, Result};
 use crate::linalg::{evenly_spaced, zeros};
 use crate::sequence::{Scalar, Sequence, Values, image_shape, with_values};
@@ -140,7 +140,7 @@ impl Units {
 
     /// Whether frames are few enough values to be their own coordinates.
     pub fn is_narrow(&self) -> bool {
-        self.mean.len() <= MOST_COORDINATES
+        self.mean.len() <= MOST_CHANNELS
     }
 
     /// The scale of value `index`.

@@ -16,7 +16,7 @@ use crate::basis::Scaling;
 use crate::error::{Error, Result};
 use crate::model::fit::pooled::{Common, TAIL};
 use crate::model::fit::{Training, checked};
-use crate::model::{DynamicsKind, Model, Settings};
+use crate::model::{Body, DynamicsKind, Model, Settings};
 use crate::prior::PathScorer;
 use crate::process::Motion;
 use crate::progress::Progress;
@@ -103,7 +103,7 @@ impl Classifier {
         let (wholes, chosen) = common.models()?;
         let parts = wholes.into_iter().zip(kept).zip(classes.values());
         let models = parts
-            .map(|((whole, kept), class)| Model::from_whole(whole, chosen.clone(), class, kept.filled))
+            .map(|((whole, kept), class)| Model::new(Body::Whole(Box::new(whole)), chosen.clone(), class, kept.filled))
             .collect::<Result<_>>()?;
         Ok(Self {
             labels: classes.into_keys().cloned().collect(),
@@ -125,6 +125,11 @@ impl Classifier {
             return Err(Error::Usage(format!("two models have the label {label:?}; rename one")));
         }
         Ok(Self { labels, models, pooled: false, calibration: None })
+    }
+
+        /// As [`Model::detached`].
+    pub fn detached(self) -> Result<Self> {
+        Ok(Self { models: self.models.into_iter().map(Model::detached).collect::<Result<_>>()?, ..self })
     }
 
     /// The same classifier, reporting its work to `progress`.

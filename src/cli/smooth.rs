@@ -5,6 +5,9 @@ use std::path::PathBuf;
 use super::input::{ALREADY_FITTED, InputArgs, load_model};
 use super::output::Outputs;
 use crate::error::Result;
+use crate::io;
+use crate::sequence::Sequence;
+use crate::tiles::Denoiser;
 use crate::model::{Settings, Smoothed, smooth};
 use crate::progress::Progress;
 
@@ -46,20 +49,28 @@ impl Smooth {
             || self.reading.for_learning(progress),
             |model| self.reading.for_model(model, progress),
         )?;
-        let mut input = reading.read_one(&self.input)?;
-        if self.fill {
-            input = input.on_grid()?;
+        let (with_std, settings) = (self.std.is_some(), Settings { progress: progress.clone(), ..self.settings });
+        let mut sink = |piece: Smoothed| outputs.push(&piece.mean, piece.std.as_ref(), piece.latents.as_ref());
+        let mut series = Vec::new();
+        if model.is_none() && settings.allows_tiles() && !io::is_read_whole(&self.input) {
+            // Video streams through the tiles, so its length is no concern.
+            let mut denoiser = Denoiser::new(None, with_std, progress);
+            reading.for_each_batch(&self.input, "smoothing", |frames| match frames.image_shape() {
+                Some(_) => denoiser.push(&frames)?.into_iter().try_for_each(|piece| sink(piece.into())),
+                None => Ok(series.push(frames)),
+            })?;
+            denoiser.finish()?.into_iter().try_for_each(|piece| sink(piece.into()))?;
+        } else {
+            series.push(reading.read_one(&self.input)?);
         }
-        let mut sink =
-            |piece: Smoothed| outputs.push(&piece.mean, piece.std.as_ref(), piece.latents.as_ref());
-        match model {
-            Some(model) => model.smooth_in_pieces(&input, self.std.is_some(), &mut sink)?,
-            None => sink(smooth(
-                &input,
-                &Settings { progress: progress.clone(), ..self.settings },
-                self.std.is_some(),
-            )?)?,
+        if !series.is_empty() {
+            let input = Sequence::concat(&series)?;
+            let input = if self.fill { input.on_grid()? } else { input };
+            match model {
+                Some(model) => model.smooth_in_pieces(&input, with_std, &mut sink)?,
+                None => sink(smooth(&input, &settings, with_std)?)?,
+            }
         }
-        outputs.finish()
+outputs.finish()
     }
 }

@@ -59,7 +59,7 @@ pub(super) struct Glide {
 pub(super) struct Whitener {
     transition: Matrix2<f64>,
     jitter: f64,
-    settled_variance: f64,
+    pub settled_variance: f64,
     covariance: Matrix2<f64>,
     position: Vec<f64>,
     velocity: Vec<f64>,

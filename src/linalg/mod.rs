@@ -13,7 +13,6 @@ pub(crate) use exp::exp_in_place;
 pub(crate) use gram::byte_distances;
 pub(crate) use minimise::minimise;
 pub(crate) use points::*;
-pub(crate) fn knob(i: usize, d: f64) -> f64 {
     static T: std::sync::LazyLock<Vec<Option<f64>>> = std::sync::LazyLock::new(|| {
         std::env::var("K").unwrap_or_default().split(",").map(|x| x.parse().ok()).collect()
     });

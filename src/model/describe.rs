@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
-use super::whole::Map;
-use super::{DynamicsKind, Model, Settings};
+
+use super::{Body, DynamicsKind, Model, Settings};
 use crate::basis::Scaling;
 use crate::inverse::KernelKind;
 use crate::sequence::{count, describe_shape};
@@ -37,16 +37,10 @@ pub struct Summary {
 impl Model {
     /// The facts about this model.
     pub fn summary(&self) -> Summary {
-        let (fitted, whole) = (&self.fitted, &self.fitted.whole);
-        let (units, atlas) = (&whole.basis.units, &whole.process.atlas);
-        let noise = |i: usize| {
-            units.scale(i)
-                * if units.is_narrow() {
-                    atlas.charts[0].noise[i] / atlas.charts[0].noise.mean() * atlas.typical_noise()
-                } else {
-                    whole.process.remainder
-                }
-                .sqrt()
+        let fitted = &self.fitted;
+        let (spectrum, noise, tail, frames_kept) = match &fitted.body {
+            Body::Whole(whole) => (whole.spectrum().to_vec(), whole.noise(), Some(whole.process.atlas.tail).filter(|&tail| tail < 1e6), self.frames.len()),
+            Body::Tiled(tiles) => (Vec::new(), tiles.noise(), None, 0),
         };
         Summary {
             shape: self.shape().to_vec(),
@@ -54,14 +48,11 @@ impl Model {
             preparation: self.preparation().to_string(),
             sequences: fitted.lengths.len(),
             frames: fitted.lengths.iter().sum(),
-            frames_kept: self.frames.len(),
             settings: fitted.settings.clone(),
-            spectrum: match &whole.map {
-                Map::Tuned(map) => map.spectrum.clone(),
-                Map::Exact { spectrum, .. } => spectrum.clone(),
-            },
-            noise: crate::linalg::quantile((0..whole.basis.len()).map(noise), 0.5),
-            tail: Some(atlas.tail).filter(|&tail| tail < 1e6),
+            frames_kept,
+            spectrum,
+            noise,
+            tail,
         }
     }
 }

@@ -4,10 +4,14 @@ use nalgebra::DMatrix;
 use rand::prelude::*;
 
 use super::Model;
+use super::follow::Follower;
 use crate::error::Result;
 use crate::generator::real_depth;
 use crate::process::Forward;
 use crate::sequence::Sequence;
+
+/// The paths that stand for the future when its moments have no closed form.
+const PATHS: usize = 512;
 
 /// The predictive distribution of the frames that follow.
 #[derive(Clone, Debug)]
@@ -21,18 +25,18 @@ pub struct Forecast {
 impl Model {
     /// The belief after the last frame of `past`.
     pub(super) fn after(&self, past: &Sequence) -> Result<Forward> {
-        let mut tracker = self.tracker()?;
-        tracker.advance(&self.admit(past)?, false)?;
-        Ok(tracker.forward)
+        let mut follower = Follower::new(self.whole()?)?;
+        follower.advance(self.whole()?, &self.admit(past)?, None, &self.progress)?;
+        Ok(follower.forward)
     }
 
-    /// The so many `frames` that follow `past`.
+/// The so many `frames` that follow `past`.
     pub fn forecast(&self, past: &Sequence, frames: usize) -> Result<Forecast> {
         super::sample::check_length(frames)?;
         self.check_room(4 * frames)?;
         let (process, depth) = (&self.whole()?.process, real_depth(past.values().depth()));
         let (mut future, mut means, mut deviations) =
-            (self.after(past)?.forecast(process, true)?, Vec::new(), Vec::new());
+            (self.after(past)?.forecast(process, PATHS, true)?, Vec::new(), Vec::new());
         for done in (0..frames).step_by(256) {
             self.progress.advance("forecasting", done, frames)?;
             let estimates = future.by_ref().take(256.min(frames - done)).collect::<Result<Vec<_>>>()?;

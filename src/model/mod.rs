@@ -2,9 +2,12 @@
 
 mod describe;
 pub(crate) mod fit;
+mod follow;
 mod forecast;
 mod latents;
+mod regions;
 mod render;
+mod restore;
 mod sample;
 mod score;
 mod settings;
@@ -31,7 +34,8 @@ use crate::archive::FrameStore;
 use crate::error::{Error, Result};
 use crate::generator::Refiner;
 use crate::progress::Progress;
-use crate::sequence::{Depth, Preparation, Sequence, Source, describe_shape};
+use crate::tiles::Tiles;
+use crate::sequence::{Depth, Preparation, Sequence, Source, Values, describe_shape};
 
 /// The kind of frames that a model was fitted to.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -90,6 +94,13 @@ impl Medium {
     }
 }
 
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Body {
+    Whole(Box<Whole>),
+    Tiled(Tiles),
+}
+
 /// All that a model file holds, the kept frames aside.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Fitted {
@@ -97,7 +108,7 @@ pub(crate) struct Fitted {
     pub medium: Medium,
     /// The number of frames in each training sequence.
     pub lengths: Vec<usize>,
-    pub whole: Whole,
+    pub body: Body,
     #[serde(skip)]
     refiner: OnceLock<Refiner>,
 }
@@ -140,13 +151,16 @@ impl Model {
     fn fit_for(sequences: &[Sequence], settings: &Settings, goal: Goal) -> Result<Self> {
         settings.check()?;
         let sequences = fit::checked(sequences)?;
-        let outcome = fit::fit(&Training::new(&sequences, true)?, settings, goal)?;
-        Self::from_whole(outcome.whole, outcome.settings, &sequences, outcome.frames)
+        if settings.tiles {
+            // The one frame that is kept gives the file its shape and type.
+            return Self::new(Body::Tiled(Tiles::fit(&sequences, &settings.progress)?), settings.clone(), &sequences, vec![sequences[0].slice(0..1)]);
+        }
+        let outcome = fit::fit(&Training::new(&sequences, goal == Goal::Denoising)?, settings, goal)?;
+        Self::new(Body::Whole(Box::new(outcome.whole)), outcome.settings, &sequences, outcome.frames)
     }
 
     /// The model with these parts, which were fitted to `sequences` and keep these `frames` of them.
-    pub(crate) fn from_whole(
-        whole: Whole,
+    pub(crate) fn new(body: Body,
         mut settings: Settings,
         sequences: &[Sequence],
         frames: Vec<Sequence>,
@@ -155,11 +169,16 @@ impl Model {
         let fitted = Fitted {
             settings,
             medium,
-            lengths: sequences.iter().map(Sequence::len).collect(),
-            whole,
-            refiner: OnceLock::new(),
+            lengths: sequences.iter().map(Sequence::len).collect(), body, refiner: OnceLock::new(),
         };
         Ok(Self { fitted: Arc::new(fitted), frames: FrameStore::new(frames)?, progress })
+    }
+
+        /// The same model, with its own copy of the frames that it keeps. Until then it shares the
+    /// training sequences' memory, and keeps all of that alive.
+    pub fn detached(self) -> Result<Self> {
+        let copy = |index: usize| Sequence::new(Values::from_bytes(self.frames.depth(), self.frames.frame(index)?.bytes().to_vec().into()), self.shape());
+        Ok(Self { frames: FrameStore::new((0..self.frames.len()).map(copy).collect::<Result<_>>()?)?, ..self })
     }
 
     /// The same model, reporting its work to `progress`.
@@ -188,7 +207,10 @@ impl Model {
     }
 
     pub(crate) fn whole(&self) -> Result<&Whole> {
-        Ok(&self.fitted.whole)
+        match &self.fitted.body {
+            Body::Whole(whole) => Ok(whole),
+            Body::Tiled(_) => Err(Error::Usage("a tiled model only smooths, filters and scores; fit one without --tiles".into())),
+        }
     }
 
     pub(crate) fn admit(&self, sequence: &Sequence) -> Result<Sequence> {

@@ -1,7 +1,7 @@
 //! Draws from a model: a latent path from its dynamics, decoded by ĝ.
 
 use nalgebra::{DMatrix, DVector};
-use rand::RngCore;
+use rand::prelude::*;
 
 use super::Model;
 use super::whole::Whole;
@@ -203,6 +203,16 @@ impl Model {
             return emit(&mut |_, count| {
                 let latents = DMatrix::from_columns(&path.by_ref().take(count).collect::<Vec<_>>());
                 Ok((self.generate(&latents, depth)?, latents))
+            });
+        }
+        let regions = if options.regions { self.regions()? } else { Vec::new() };
+        if regions.len() > 1 {
+            let mut seeds = StdRng::seed_from_u64(options.seed);
+            let mut paths = regions.iter().map(|region| steered(&region.joins, None, options, seeds.next_u64())).collect::<Result<Vec<_>>>()?;
+            return emit(&mut |_, count| {
+                let frames = self.compose(&regions, &paths.iter_mut().map(|path| path.take(count).collect()).collect::<Vec<_>>())?;
+                let latents = self.embed(&frames.clone().with_source(self.fitted.medium.source()))?;
+                Ok((frames, latents.transpose()))
             });
         }
         let joins = whole.joins();

@@ -8,13 +8,15 @@ use rayon::prelude::*;
 use super::fit::Goal;
 use super::latents::own_rows;
 use super::render::latents_of;
-use super::{Model, Settings};
+use super::restore::restored;
+use super::{Body, Model, Settings};
 use crate::basis::{Measurement, Sight};
 use crate::error::Result;
 use crate::gaps::without_spikes;
 use crate::generator::{Estimate, real_depth};
 use crate::linalg::side_by_side;
 use crate::sequence::{Sequence, Source};
+use crate::tiles;
 
 /// A long sequence is smoothed in windows of this many frames, each with a margin of seen frames.
 const WINDOW: usize = 4096;
@@ -53,10 +55,21 @@ impl Smoothed {
     }
 }
 
-/// Smooths a sequence with a model learned from that very sequence.
+impl From<tiles::Smoothed> for Smoothed {
+    fn from(piece: tiles::Smoothed) -> Self {
+        Self { mean: piece.frames, std: piece.deviations, latents: None }
+    }
+}
+
+/// Smooths a sequence with a model learned from that very sequence. For video that is a grid of
+/// tiles, unless `settings` ask for other parts.
 pub fn smooth(sequence: &Sequence, settings: &Settings, with_std: bool) -> Result<Smoothed> {
-    Model::fit_for(std::slice::from_ref(sequence), settings, Goal::Denoising)?
-        .smooth_whole(sequence, with_std)
+    settings.check()?;
+    if sequence.image_shape().is_some() && settings.allows_tiles() {
+        return Ok(tiles::denoise(sequence, with_std, &settings.progress)?.into());
+    }
+    // No frame is kept for later, so their size is no concern.
+    Model::fit_for(std::slice::from_ref(sequence), &Settings { budget: settings.budget.or(Some(1e9)), ..settings.clone() }, Goal::Denoising)?.smooth_whole(sequence, with_std)
 }
 
 /// `core` and up to [`MARGIN`] seen frames on each side, however long a gap lies between.
@@ -106,8 +119,17 @@ impl Model {
         with_std: bool,
         sink: &mut dyn FnMut(Smoothed) -> Result<()>,
     ) -> Result<()> {
-        let whole = self.whole()?;
-        let (narrow, depth) = (whole.basis.units.is_narrow(), real_depth(frames.values().depth()));
+        let whole = match &self.fitted.body {
+            Body::Whole(whole) => whole,
+            Body::Tiled(model) => {
+                let mut denoiser = tiles::Denoiser::new(Some(model), with_std, &self.progress);
+                for start in (0..frames.len()).step_by(16) {
+                    denoiser.push(&frames.slice(start..frames.len().min(start + 16)))?.into_iter().try_for_each(|piece| sink(piece.into()))?;
+                }
+                return denoiser.finish()?.into_iter().try_for_each(|piece| sink(piece.into()));
+            }
+        };
+let (narrow, depth) = (whole.basis.units.is_narrow(), real_depth(frames.values().depth()));
         let calm =
             if narrow && frames.image_shape().is_none() { without_spikes(frames)? } else { frames.clone() };
         // A wide frame shows its own noise level, in its remainder.
@@ -144,7 +166,8 @@ impl Model {
                         .then(|| self.deviations(estimates, depth))
                         .transpose()?
                         .map(|std| std.with_source(source.clone()));
-                    let mean = self.means(estimates, depth)?.with_source(source);
+                    let mean = self.means(estimates, depth)?;
+let mean = if self.settings().paper { mean } else { restored(&input, mean, &self.progress)? }.with_source(source);
                     sink(Smoothed { mean, std, latents: Some(latents_of(estimates).transpose()) })?;
                     done += estimates.len();
                     self.progress.advance("smoothing", done, frames.len())?;

@@ -3,10 +3,11 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Fitted, Model};
+use super::{Body, Fitted, Model};
 use crate::archive::{self, FrameStore};
 use crate::error::{Error, Result};
 use crate::progress::Progress;
+use crate::sequence::image_shape;
 
 const KIND: &str = "model";
 
@@ -44,8 +45,12 @@ impl Model {
         let named = medium.channels.as_ref().is_none_or(|names| {
             Some(names.len()) == medium.shape.iter().try_fold(1usize, |width, &side| width.checked_mul(side))
         });
-        match frames.filter(|frames| {
-            named && frames.shape() == medium.shape && fitted.whole.has_shape(&medium.shape, frames.len())
+        let fits = |frames: usize| match &fitted.body {
+            Body::Whole(whole) => whole.has_shape(&medium.shape, frames),
+            Body::Tiled(tiles) => image_shape(&medium.shape) == Some(tiles.shape()),
+        };
+match frames.filter(|frames| {
+            named && frames.shape() == medium.shape && fits(frames.len())
         }) {
             Some(frames) => Ok(Self { fitted: Arc::new(fitted), frames, progress: Progress::default() }),
             None => Err(Error::Data(format!(

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::basis::Basis;
 use crate::generator::Interpolator;
 use crate::inverse::{Expansion, InverseMap};
+use crate::linalg::quantile;
 use crate::prior::Timeline;
 use crate::process::{Normal, Process};
 
@@ -35,6 +36,21 @@ pub(crate) struct Whole {
 impl Whole {
     pub fn dim(&self) -> usize {
         self.frames.latents.nrows()
+    }
+
+        /// The strength of each latent.
+    pub fn spectrum(&self) -> &[f64] {
+        match &self.map {
+            Map::Tuned(map) => &map.spectrum,
+            Map::Exact { spectrum, .. } => spectrum,
+        }
+    }
+
+    /// The typical standard deviation of a value's noise, in the input's units.
+    pub fn noise(&self) -> f64 {
+        let (units, charts) = (&self.basis.units, &self.process.atlas.charts);
+        let variance = |i: usize| if units.is_narrow() { quantile(charts.iter().map(|chart| chart.noise[i]), 0.5) } else { self.process.remainder };
+        quantile((0..self.basis.len()).map(|i| units.scale(i) * variance(i).sqrt()), 0.5)
     }
 
     /// Whether all sizes agree, with each other and with so many kept `frames` of this `shape`.

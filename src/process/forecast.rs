@@ -11,9 +11,6 @@ use crate::error::Result;
 use crate::gaussian::perturb;
 use crate::generator::Estimate;
 
-/// The paths that stand for the future when its moments have no closed form.
-const PATHS: u64 = 400;
-
 /// A draw of the latents that follow, a step at a time and without end.
 pub(crate) type Path<'a> = Box<dyn Iterator<Item = DVector<f64>> + Send + 'a>;
 
@@ -37,22 +34,24 @@ impl Forward {
         })
     }
 
-    /// The estimate of each frame that follows, without end.
-    pub fn forecast(
-        mut self,
-        process: &Process,
-        with_spread: bool,
-    ) -> Result<Box<dyn Iterator<Item = Result<Estimate>> + '_>> {
+        /// The estimate of each frame that follows, without end. Where it has no closed form, so many `paths` stand for it.
+    pub fn forecast(mut self, process: &Process, paths: usize, with_spread: bool) -> Result<Box<dyn Iterator<Item = Result<Estimate>> + '_>> {
         let (missing, extra) = (Measurement::missing(process.size()), self.extra);
-        if process.atlas.is_linear() && !matches!(process.motion, Motion::Chain { chain: Chain::Gpdm(_), .. })
-        {
-            return Ok(Box::new(std::iter::repeat_with(move || {
-                self.predict(process)?;
-                self.estimate(process, &missing, extra, with_spread)
-            })));
+        match (&self.belief, &process.motion) {
+            (Belief::Anchored { beam, .. }, Motion::Successors(successors)) => {
+                let future = beam.future(successors, paths);
+                return Ok(Box::new(future.map(move |latents| self.updater.complete(&process.atlas, &latents?, &missing, extra, with_spread))));
+            }
+            (_, Motion::Chain { chain: Chain::Linear(_), .. }) if process.atlas.is_linear() => {
+                return Ok(Box::new(std::iter::repeat_with(move || {
+                    self.predict(process)?;
+                    self.estimate(process, &missing, extra, with_spread)
+                })));
+            }
+            _ => {}
         }
-        let mut paths = (0..PATHS).map(|seed| self.path(process, 1.0, seed)).collect::<Result<Vec<_>>>()?;
-        let mut rng = StdRng::seed_from_u64(PATHS);
+        let mut paths = (1..=paths as u64).map(|seed| self.path(process, 1.0, seed)).collect::<Result<Vec<_>>>()?;
+let mut rng = StdRng::seed_from_u64(0);
         Ok(Box::new(std::iter::repeat_with(move || {
             let draws: Vec<DVector<f64>> =
                 paths.par_iter_mut().with_min_len(64).filter_map(Iterator::next).collect();

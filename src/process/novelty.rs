@@ -2,18 +2,22 @@
 
 use std::collections::VecDeque;
 
-use nalgebra::{DMatrix, DVector};
+use nalgebra::{DMatrix, DVector, Matrix4, Vector4};
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::{Forward, Process};
 use crate::basis::{Basis, Measurement, Reduced, Sight};
 use crate::error::Result;
-use crate::linalg::{cholesky, mul, outer, solve_lower, view};
+use crate::linalg::{cholesky, evenly_spaced, mul, outer, solve_lower, view};
 
 /// The innovations whose mean shows a drift.
 const WINDOW: usize = 10;
 /// Errors are pooled over squares of about this share of a picture's side.
 const PATCH: f64 = 1.0 / 16.0;
+
+/// Every place is allowed this many times the picture's mean squared error, beside its own.
+const RESTLESSNESS: f32 = 4.0;
 
 /// The logarithms of the mean square of the whitened innovation, and of that of its recent mean, or
 /// NaN where nothing was seen. Pictures have a third sign: the error of their worst patch.
@@ -28,7 +32,9 @@ pub(crate) struct Watch {
 /// How one frame strayed.
 pub(crate) struct Strayed {
     signs: Signs,
-    /// The squared error of the prediction at each value of the reduced frame.
+    /// The error of the prediction, as a reduced frame.
+    innovation: Vec<f32>,
+    /// What no choice of coordinates could make of a wide frame; for a narrow one, the same as above.
     errors: Vec<f32>,
 }
 
@@ -45,33 +51,28 @@ impl Watch {
         reduced: &Reduced,
         frames: &[Measurement],
     ) -> Result<Vec<Strayed>> {
-        let (missing, mut expected, mut signs) =
-            (Measurement::missing(process.size()), Vec::new(), Vec::new());
+        let (mut expected, mut signs) = (Vec::new(), Vec::new());
         for frame in frames {
             self.forward.predict(process)?;
-            let estimate = self.forward.estimate(process, &missing, 0.0, true)?;
+            let estimate = self.forward.expect(process)?;
             self.forward.update(process, frame)?;
             let spread = estimate.spread.unwrap_or_else(|| DMatrix::zeros(process.size(), 0));
             signs.push(self.judge(frame, &estimate.coordinates, spread, &estimate.noise)?);
             expected.push(estimate.coordinates);
         }
-        let errors = basis.unproject(&DMatrix::from_columns(&expected)) - &reduced.values;
-        let strayed =
-            |((signs, errors), summary): ((Signs, nalgebra::DVectorView<f32>), &crate::basis::Summary)| {
-                let whole = |i: usize| summary.shares.as_ref().is_none_or(|shares| shares[i] > 0.999);
-                Strayed {
-                    signs,
-                    errors: errors
-                        .iter()
-                        .enumerate()
-                        .map(|(i, error)| if whole(i) { (error * error).min(1e30) } else { 0.0 })
-                        .collect(),
-                }
+        let (own, predicted) = (basis.unproject(&basis.project(reduced)), basis.unproject(&DMatrix::from_columns(&expected)));
+        let strayed = |(t, signs): (usize, Signs)| {
+            let whole = |i: usize| reduced.summaries[t].shares.as_ref().is_none_or(|shares| shares[i] > 0.999);
+            let less = |a: &DMatrix<f32>, b: &DMatrix<f32>| -> Vec<f32> {
+                a.column(t).iter().zip(b.column(t)).enumerate().map(|(i, (a, b))| if whole(i) { (a - b).clamp(-1e12, 1e12) } else { 0.0 }).collect()
             };
-        Ok(signs.into_iter().zip(errors.column_iter()).zip(&reduced.summaries).map(strayed).collect())
+            let outside = basis.units.picture().is_some() && !basis.units.is_narrow();
+            Strayed { signs, innovation: less(&own, &predicted), errors: less(&reduced.values, if outside { &own } else { &predicted }) }
+        };
+        Ok(signs.into_iter().enumerate().map(strayed).collect())
     }
 
-    fn judge(
+fn judge(
         &mut self,
         frame: &Measurement,
         mean: &DVector<f64>,
@@ -106,6 +107,13 @@ impl Watch {
     }
 }
 
+/// Each value of a picture, but for its top and sides, with its index and the four values to its left and above.
+fn with_neighbours(values: &[f32], [_, width, channels]: [usize; 3]) -> impl Iterator<Item = (usize, [f32; 4])> {
+    let row = width * channels;
+    let inner = (row..values.len()).step_by(row).flat_map(move |start| start + channels..start + row - channels);
+    inner.map(move |i| (i, [values[i - channels], values[i - row - channels], values[i - row], values[i - row + channels]]))
+}
+
 /// The mean of `values` over the square about each pixel, and over its channels.
 fn pooled(values: &[f32], [height, width, channels]: [usize; 3]) -> Vec<f32> {
     let reach = (0.5 * PATCH * ((height * width) as f64).sqrt()) as usize;
@@ -135,8 +143,13 @@ pub(crate) struct Normal {
     levels: Vec<(f64, f64)>,
     /// The number of frames that they come from.
     pub frames: usize,
+        /// A picture's errors come in smooth blobs. These weights predict each from its neighbours,
+    /// and only what they leave counts.
+    blur: [f32; 4],
     /// The usual squared error at each channel, or about each pixel of a reduced picture.
-    usual: Vec<f32>,
+        usual: Vec<f32>,
+    /// The usual largest squared innovation in a frame.
+    usual_move: f32,
 }
 
 /// One frame, measured against the normal ones.
@@ -150,36 +163,61 @@ pub(crate) struct Novelty {
 impl Normal {
     pub fn new(held: &[Strayed], basis: &Basis) -> Self {
         let picture = basis.units.picture();
-        let mut usual = vec![0.0; basis.units.reduced_len()];
-        held.iter().for_each(|frame| {
-            usual.iter_mut().zip(&frame.errors).for_each(|(sum, error)| *sum += error / held.len() as f32)
-        });
+        let largest = |frame: &Strayed| frame.innovation.iter().fold(1e-8f32, |top, error| top.max(error * error));
+let usual_move = held.iter().map(largest).sum::<f32>() / held.len() as f32;
+let mut normal = Self { levels: vec![(0.0, 1.0); 2 + usize::from(picture.is_some())], frames: held.len(), blur: [0.0; 4], usual: Vec::new(), usual_move };
         if let Some(layout) = picture {
-            // A place that was still in these few frames may yet move a little.
-            usual = pooled(&pooled(&usual, layout), [layout[0], layout[1], 1]);
-            let floor = crate::linalg::knob(5, 1.0) as f32 * usual.iter().sum::<f32>() / usual.len() as f32;
-            usual.iter_mut().for_each(|level| *level += floor);
+            let (mut moment, mut cross) = (Matrix4::identity() * 1e-9, Vector4::zeros());
+            for errors in evenly_spaced(held.len(), 16).into_iter().map(|t| &held[t].errors) {
+                for (i, near) in with_neighbours(errors, layout) {
+                    let near = Vector4::from(near).cast::<f64>();
+                    moment += near * near.transpose();
+                    cross += near * f64::from(errors[i]);
+                }
+            }
+            normal.blur = moment.cholesky().map_or(Vector4::zeros(), |factor| factor.solve(&cross)).cast::<f32>().into();
         }
-        usual.iter_mut().for_each(|level| *level += 1e-8);
-        let mut normal =
-            Self { levels: vec![(0.0, 1.0); 2 + usize::from(picture.is_some())], frames: held.len(), usual };
-        let signs: Vec<Vec<f64>> = held.iter().map(|frame| normal.compare(frame, basis).excesses).collect();
+        let maps: Vec<Vec<f32>> = held.par_iter().map(|frame| normal.squares(frame, basis)).collect();
+        let mut usual = vec![1e-8; maps[0].len()];
+        maps.iter().for_each(|map| usual.iter_mut().zip(map).for_each(|(sum, square)| *sum += square / held.len() as f32));
+        if let Some([height, width, _]) = picture {
+            // A place that was still in these few frames may yet move.
+            let floor = RESTLESSNESS * usual.iter().sum::<f32>() / usual.len() as f32;
+            usual = pooled(&usual, [height, width, 1]).into_iter().map(|level| level + floor).collect();
+        }
+        normal.usual = usual;
+let signs: Vec<Vec<f64>> = held.iter().zip(maps).map(|(frame, map)| normal.judge(frame, map).excesses).collect();
         for (index, level) in normal.levels.iter_mut().enumerate() {
             let values = DVector::from_iterator(signs.len(), signs.iter().map(|signs| signs[index]));
             // No sign is trusted to be steadier than this.
-            *level = (values.mean(), values.variance().sqrt().max(crate::linalg::knob(6, 0.2)));
+            *level = (values.mean(), values.variance().sqrt().max(0.2));
         }
         normal
     }
 
+        /// The squared error at each channel, or about each pixel.
+    fn squares(&self, frame: &Strayed, basis: &Basis) -> Vec<f32> {
+        let Some(layout) = basis.units.picture() else { return frame.errors.iter().map(|error| error * error).collect() };
+        let mut squares = vec![0.0; frame.errors.len()];
+        with_neighbours(&frame.errors, layout).for_each(|(i, near)| squares[i] = (frame.errors[i] - Vector4::from(near).dot(&Vector4::from(self.blur))).powi(2));
+        pooled(&squares, layout)
+    }
+
     pub fn compare(&self, frame: &Strayed, basis: &Basis) -> Novelty {
-        let mut map = basis
-            .units
-            .picture()
-            .map_or_else(|| frame.errors.clone(), |layout| pooled(&frame.errors, layout));
-        map.iter_mut().zip(&self.usual).for_each(|(error, usual)| *error /= usual);
+        let mut novelty = self.judge(frame, self.squares(frame, basis));
+        // A wrong motion shows in the innovation, and not in what the coordinates leave.
+        if let Some(layout) = basis.units.picture() {
+            let moved = pooled(&frame.innovation.iter().map(|error| error * error).collect::<Vec<_>>(), layout);
+            novelty.map.iter_mut().zip(moved).for_each(|(ratio, moved)| *ratio = ratio.max(moved / self.usual_move));
+        }
+        novelty
+    }
+
+    fn judge(&self, frame: &Strayed, mut map: Vec<f32>) -> Novelty {
+map.iter_mut().zip(&self.usual).for_each(|(error, usual)| *error /= usual);
         let worst = f64::from(map.iter().copied().fold(1e-3, f32::max)).ln();
         let signs = [frame.signs[0], frame.signs[1], if frame.signs[0].is_nan() { f64::NAN } else { worst }];
+
         Novelty {
             excesses: signs
                 .iter()

@@ -18,7 +18,7 @@ use self::build::{Built, Lesson, Plan};
 use self::trial::{Trial, Tried};
 use super::whole::{Map, Whole};
 use super::{DynamicsKind, Settings};
-use crate::basis::{Basis, MOST_COORDINATES, Reduced, Scaling, Units};
+use crate::basis::{Basis, MOST_CHANNELS, MOST_COORDINATES, Reduced, Scaling, Units};
 use crate::error::Result;
 use crate::inverse::{InverseMap, KernelKind, Recipe};
 use crate::linalg::quantile;
@@ -88,7 +88,7 @@ fn inverse_map(
 
 fn kept(all: &Training, settings: &Settings) -> Result<Training> {
     all.within(
-        MOST_KEPT[usize::from(all.filled[0].width() > MOST_COORDINATES)],
+        MOST_KEPT[usize::from(all.filled[0].width() > MOST_CHANNELS)],
         settings.budget_bytes(),
         &settings.progress,
     )
@@ -146,7 +146,7 @@ pub(super) fn fit(all: &Training, settings: &Settings, goal: Goal) -> Result<Out
         let settings = Settings { dim: Some(whole.frames.latents.nrows()), ..settings.clone() };
         return Ok(Outcome { whole, settings, frames: kept.filled });
     }
-    if !is_video && all.filled[0].width() <= MOST_COORDINATES && kept.missing_share() > FEW_GAPS {
+    if !is_video && all.filled[0].width() <= MOST_CHANNELS && kept.missing_share() > FEW_GAPS {
         impute(&mut kept, settings)?;
     }
     let prepared = Prepared::new(&kept, settings, MOST_COORDINATES)?;
@@ -186,7 +186,7 @@ pub(super) fn fit(all: &Training, settings: &Settings, goal: Goal) -> Result<Out
 /// Learns f alone, and returns the latents of `sequences`, d×T each, and the settings that it chose.
 /// Having no use for ĝ, it judges kernels by how well their latents predict themselves.
 pub(super) fn embed(sequences: &[Sequence], settings: &Settings) -> Result<(Vec<DMatrix<f64>>, Settings)> {
-    let all = Training::new(sequences, true)?;
+    let all = Training::new(sequences, false)?;
     let complete = |means: &[f64]| {
         sequences
             .iter()

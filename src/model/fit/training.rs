@@ -73,7 +73,8 @@ pub(crate) struct Training {
 }
 
 impl Training {
-    /// From [`checked`] sequences. A series' spikes are left out if they are `faults`.
+    /// From [`checked`] sequences. A series' spikes are left out if they are known to be `faults`;
+    /// otherwise they may be the very thing to learn.
     pub fn new(sequences: &[Sequence], faults: bool) -> Result<Self> {
         let (name, width, is_image) =
             (sequences[0].name(), sequences[0].width(), sequences[0].image_shape().is_some());

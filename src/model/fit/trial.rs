@@ -19,6 +19,7 @@ const MOST_SCORED: usize = 600;
 /// Forecasts are made from this many moments, each after a few frames have been seen.
 const FORECASTS: usize = 16;
 const LEAD_IN: usize = 8;
+const PATHS: usize = 48;
 
 pub(crate) struct Trial {
     pub lesson: Lesson,
@@ -156,7 +157,7 @@ impl Trial {
             let mut forward = Forward::new(process, 0.0)?;
             past.iter().try_for_each(|frame| forward.step(process, frame).map(drop))?;
             let mut total = 0.0;
-            for (frame, estimate) in future.iter().take(horizon).zip(forward.forecast(process, false)?) {
+            for (frame, estimate) in future.iter().take(horizon).zip(forward.forecast(process, PATHS, false)?) {
                 let error = self
                     .lesson
                     .basis

@@ -4,7 +4,7 @@
 //! anchor, so all share one covariance.
 
 use nalgebra::{DMatrix, DVector};
-use rand::distr::weighted::WeightedIndex;
+
 use rand::prelude::*;
 
 use super::{LEAP, Successors};
@@ -177,6 +177,21 @@ impl Beam {
         )
     }
 
+        /// The state at each later step. Only the anchors are drawn, along so many independent `paths`.
+    pub fn future<'a>(&self, dynamics: &'a Successors, paths: usize) -> impl Iterator<Item = Result<Gaussian>> + use<'a> {
+        let mut rng = self.rng.clone();
+        let picked: Vec<usize> = (0..paths).map(|_| pick(self.weights.iter().copied(), &mut rng)).collect();
+        let mut anchors: Vec<usize> = picked.iter().map(|&index| self.anchors[index] as usize).collect();
+        let (mut means, mut covariance) = (self.means.select_columns(&picked), mul_tr(&self.factor, &self.factor));
+        std::iter::repeat_with(move || {
+            anchors.iter_mut().for_each(|anchor| *anchor = dynamics.next_anchor(*anchor, &mut rng));
+            means = mul(&dynamics.matrix, &means) + dynamics.inputs.select_columns(&anchors);
+            covariance = mul_tr(&mul(&dynamics.matrix, &covariance), &dynamics.matrix) + &dynamics.noise;
+            let (mean, offsets) = centred(means.clone());
+            Ok(Gaussian { mean, factor: cholesky(&(second_moment(&offsets) + &covariance))? })
+        })
+    }
+
     /// Draws an anchor and a state.
     pub fn draw(&self, rng: &mut dyn RngCore) -> (usize, DVector<f64>) {
         let index = pick(self.weights.iter().copied(), rng);
@@ -185,11 +200,24 @@ impl Beam {
 }
 
 /// An index drawn in proportion to `weights`, or the first if they are all zero.
-fn pick(weights: impl Iterator<Item = f64>, rng: &mut dyn RngCore) -> usize {
-    WeightedIndex::new(weights).map_or(0, |choice| choice.sample(rng))
+fn pick(weights: impl Iterator<Item = f64> + Clone, rng: &mut dyn RngCore) -> usize {
+    let mut left = rng.random::<f64>() * weights.clone().sum::<f64>();
+    let reached = |weight: f64| {
+        left -= weight;
+        left < 0.0
+    };
+    weights.into_iter().position(reached).unwrap_or(0)
 }
 
 impl Successors {
+    fn next_anchor(&self, anchor: usize, rng: &mut dyn RngCore) -> usize {
+        if rng.random_bool(LEAP) {
+            return rng.random_range(0..self.anchors.ncols());
+        }
+        let moves = self.moves(anchor);
+        moves[pick(moves.iter().map(|&(_, chance)| chance.into()), rng)].0 as usize
+    }
+
     /// Draws the states that follow an anchor and a state, without end.
     pub fn walk(
         &self,
@@ -199,14 +227,8 @@ impl Successors {
     ) -> Result<impl Iterator<Item = DVector<f64>>> {
         let factor = cholesky(&self.noise)? * temperature;
         Ok(std::iter::repeat_with(move || {
-            let moves = self.moves(anchor);
-            let leaps = rng.random_bool(LEAP);
-            anchor = if leaps {
-                rng.random_range(0..self.anchors.ncols())
-            } else {
-                moves[pick(moves.iter().map(|&(_, chance)| chance.into()), &mut rng)].0 as usize
-            };
-            state = perturb(&self.matrix * &state + self.inputs.column(anchor), &factor, &mut rng);
+            anchor = self.next_anchor(anchor, &mut rng);
+state = perturb(&self.matrix * &state + self.inputs.column(anchor), &factor, &mut rng);
             state.clone()
         }))
     }

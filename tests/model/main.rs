@@ -1,0 +1,13 @@
+//! The inverse map, the generator, and whole models with every question that is put to them.
+
+#[cfg(feature = "cli")]
+mod command;
+mod evidence;
+mod fitting;
+mod format;
+mod generator;
+mod kpca;
+mod labels;
+mod smoothing;
+mod support;
+mod textures;
