@@ -40,7 +40,9 @@ fn kernel_pca(criterion: &mut Criterion) {
     let bytes = scenes::cube(2000, 64, 1).frames;
     for (name, frames) in [("8-bit", bytes.clone()), ("float", scenes::with_noise(&bytes, 1.0, 1))] {
         let frames = [frames];
-        criterion.bench_function(&format!("dynamic kernel PCA, 2000 {name} frames"), |bench| bench.iter(|| DynamicKpca::fit(&frames, &KpcaSettings::default()).unwrap()));
+        criterion.bench_function(&format!("dynamic kernel PCA, 2000 {name} frames"), |bench| {
+            bench.iter(|| DynamicKpca::fit(&frames, &KpcaSettings::default()).unwrap())
+        });
     }
 }
 
@@ -50,13 +52,20 @@ fn unscented_smoother(criterion: &mut Criterion) {
     for width in [6, 50, 1024] {
         let sensor = Squashed(DMatrix::from_fn(width, 6, |_, _| rng.random_range(-0.5..0.5)));
         let frames = simulate(&prior, &sensor, 1000, &mut rng).unwrap().1;
-        criterion.bench_function(&format!("unscented smoother, 1000 steps, D = {width}"), |bench| bench.iter(|| smooth(&prior, &sensor, &frames, &textbook).unwrap()));
+        criterion.bench_function(&format!("unscented smoother, 1000 steps, D = {width}"), |bench| {
+            bench.iter(|| smooth(&prior, &sensor, &frames, &textbook).unwrap())
+        });
     }
 }
 
 fn gpdm(criterion: &mut Criterion) {
-    let (prior, paths) = (GpdmPrior::new(1, GpdmKernel::isotropic(3, 1.0, 1.0, 1.0, 0.1)).unwrap(), [scenes::roll(1001, 1).frames.to_rows()]);
-    criterion.bench_function("GPDM density and gradient, N = 1000", |bench| bench.iter(|| prior.gradient(black_box(&paths)).unwrap()));
+    let (prior, paths) = (
+        GpdmPrior::new(1, GpdmKernel::isotropic(3, 1.0, 1.0, 1.0, 0.1)).unwrap(),
+        [scenes::roll(1001, 1).frames.to_rows()],
+    );
+    criterion.bench_function("GPDM density and gradient, N = 1000", |bench| {
+        bench.iter(|| prior.gradient(black_box(&paths)).unwrap())
+    });
 }
 
 criterion_group! {

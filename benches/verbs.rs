@@ -24,12 +24,18 @@ fn verbs(criterion: &mut Criterion) {
         group.bench_function("embed", |bench| bench.iter(|| model.embed(&frames).unwrap()));
         group.bench_function("sample", |bench| bench.iter(|| model.sample_with(&sample).unwrap()));
         group.bench_function("smooth", |bench| bench.iter(|| model.smooth(&frames).unwrap()));
-        group.bench_function("smooth with no model", |bench| bench.iter(|| smooth(&frames, &settings, false).unwrap()));
+        group.bench_function("smooth with no model", |bench| {
+            bench.iter(|| smooth(&frames, &settings, false).unwrap())
+        });
         group.bench_function("filter", |bench| bench.iter(|| model.filter(&frames).unwrap()));
         group.bench_function("score", |bench| bench.iter(|| model.log_evidence(&frames).unwrap()));
-        group.bench_function("detect", |bench| bench.iter(|| model.detect(&frames, FALSE_ALARM_RATE).unwrap()));
+        group.bench_function("detect", |bench| {
+            bench.iter(|| model.detect(&frames, FALSE_ALARM_RATE).unwrap())
+        });
         group.bench_function("forecast 100", |bench| bench.iter(|| model.forecast(&short, 100).unwrap()));
-        group.bench_function("load and score 50", |bench| bench.iter(|| Model::from_bytes(bytes.clone()).unwrap().log_evidence(&short).unwrap()));
+        group.bench_function("load and score 50", |bench| {
+            bench.iter(|| Model::from_bytes(bytes.clone()).unwrap().log_evidence(&short).unwrap())
+        });
     }
 }
 

@@ -121,7 +121,8 @@ pub(crate) fn without_spikes(sequence: &Sequence) -> Result<Sequence> {
             series.windows(2).map(|pair| (pair[1] - pair[0]).abs()).filter(|step| !step.is_nan()),
             0.75,
         );
-        let usual = |t: usize| { quantile(
+        let usual = |t: usize| {
+            quantile(
                 series[t.saturating_sub(REACH)..len.min(t + REACH + 1)]
                     .iter()
                     .copied()
@@ -130,13 +131,23 @@ pub(crate) fn without_spikes(sequence: &Sequence) -> Result<Sequence> {
             )
         };
         // A channel that mostly holds still, such as a switch, has no usual step to judge by.
-        let wild: Vec<usize> = (0..len).filter(|&t| step > 0.0 && (series[t] - usual(t)).abs() > WILD * step).collect();
+        let wild: Vec<usize> =
+            (0..len).filter(|&t| step > 0.0 && (series[t] - usual(t)).abs() > WILD * step).collect();
         // Excursions that are common, or that keep a beat as a pulse does, are the signal itself.
-        let waits: Vec<f64> = wild.windows(2).map(|pair| (pair[1] - pair[0]) as f64).filter(|&wait| wait > 2.0 * REACH as f64).collect();
-        let beats = waits.len() >= 4 && quantile(waits.iter().copied(), 0.85) < 1.8 * quantile(waits.iter().copied(), 0.15);
-        if beats || wild.len() > 2 + len / 20 { Vec::new() } else { wild.into_iter().map(|t| t * width + channel).collect() }
+        let waits: Vec<f64> = wild
+            .windows(2)
+            .map(|pair| (pair[1] - pair[0]) as f64)
+            .filter(|&wait| wait > 2.0 * REACH as f64)
+            .collect();
+        let beats = waits.len() >= 4
+            && quantile(waits.iter().copied(), 0.85) < 1.8 * quantile(waits.iter().copied(), 0.15);
+        if beats || wild.len() > 2 + len / 20 {
+            Vec::new()
+        } else {
+            wild.into_iter().map(|t| t * width + channel).collect()
+        }
     };
-let found: Vec<usize> = (0..width).into_par_iter().flat_map_iter(spikes).collect();
+    let found: Vec<usize> = (0..width).into_par_iter().flat_map_iter(spikes).collect();
     found.into_iter().for_each(|index| values[index] = f64::NAN);
     sequence.with_values(values)
 }

@@ -206,18 +206,28 @@ impl Units {
         out: &mut [f32],
     ) -> Summary {
         let standard = |start: usize, slots: &mut [f32]| {
-            let inverse = 1.0 / self.scale[0];
-            let centred =
-                frame[start..].iter().zip(&self.mean[start..]).map(|(&value, mean)| value.into() - mean);
-            // The bound keeps squares finite in single precision.
-            let bounded = |value: f64| value.clamp(-1e15, 1e15) as f32;
-            match self.scale.len() {
-                1 => slots.iter_mut().zip(centred).for_each(|(slot, value)| *slot = bounded(value * inverse)),
-                _ => slots
-                    .iter_mut()
-                    .zip(centred.zip(&self.scale[start..]))
-                    .for_each(|(slot, (value, scale))| *slot = bounded(value / scale)),
-            }
+            crate::linalg::dispatch(
+                #[inline(always)]
+                || {
+                    let inverse = 1.0 / self.scale[0];
+                    let centred = frame[start..]
+                        .iter()
+                        .zip(&self.mean[start..])
+                        .map(|(&value, mean)| value.into() - mean);
+                    // The bound keeps squares finite in single precision.
+                    let bounded = |value: f64| value.clamp(-1e15, 1e15) as f32;
+                    match self.scale.len() {
+                        1 => slots
+                            .iter_mut()
+                            .zip(centred)
+                            .for_each(|(slot, value)| *slot = bounded(value * inverse)),
+                        _ => slots
+                            .iter_mut()
+                            .zip(centred.zip(&self.scale[start..]))
+                            .for_each(|(slot, (value, scale))| *slot = bounded(value / scale)),
+                    }
+                },
+            )
         };
         let energy = self.sum_blocks(out, standard);
         let mut summary = Summary { energy, seen: frame.len(), log_jacobian: whole_jacobian, shares: None };
@@ -246,7 +256,7 @@ impl Units {
 
     /// Sums, over each block, the values that `fill` gives from an index on. Returns their sum of squares.
     fn sum_blocks(&self, out: &mut [f32], fill: impl Fn(usize, &mut [f32])) -> f64 {
-        pulp::Arch::new().dispatch(
+        crate::linalg::dispatch(
             #[inline(always)]
             || {
                 if self.block == 1 {

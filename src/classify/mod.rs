@@ -103,7 +103,9 @@ impl Classifier {
         let (wholes, chosen) = common.models()?;
         let parts = wholes.into_iter().zip(kept).zip(classes.values());
         let models = parts
-            .map(|((whole, kept), class)| Model::new(Body::Whole(Box::new(whole)), chosen.clone(), class, kept.filled))
+            .map(|((whole, kept), class)| {
+                Model::new(Body::Whole(Box::new(whole)), chosen.clone(), class, kept.filled)
+            })
             .collect::<Result<_>>()?;
         Ok(Self {
             labels: classes.into_keys().cloned().collect(),
@@ -127,7 +129,7 @@ impl Classifier {
         Ok(Self { labels, models, pooled: false, calibration: None })
     }
 
-        /// As [`Model::detached`].
+    /// As [`Model::detached`].
     pub fn detached(self) -> Result<Self> {
         Ok(Self { models: self.models.into_iter().map(Model::detached).collect::<Result<_>>()?, ..self })
     }

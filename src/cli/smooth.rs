@@ -6,10 +6,10 @@ use super::input::{ALREADY_FITTED, InputArgs, load_model};
 use super::output::Outputs;
 use crate::error::Result;
 use crate::io;
-use crate::sequence::Sequence;
-use crate::tiles::Denoiser;
 use crate::model::{Settings, Smoothed, smooth};
 use crate::progress::Progress;
+use crate::sequence::Sequence;
+use crate::tiles::Denoiser;
 
 /// Remove noise and fill gaps
 #[derive(clap::Args)]
@@ -49,8 +49,10 @@ impl Smooth {
             || self.reading.for_learning(progress),
             |model| self.reading.for_model(model, progress),
         )?;
-        let (with_std, settings) = (self.std.is_some(), Settings { progress: progress.clone(), ..self.settings });
-        let mut sink = |piece: Smoothed| outputs.push(&piece.mean, piece.std.as_ref(), piece.latents.as_ref());
+        let (with_std, settings) =
+            (self.std.is_some(), Settings { progress: progress.clone(), ..self.settings });
+        let mut sink =
+            |piece: Smoothed| outputs.push(&piece.mean, piece.std.as_ref(), piece.latents.as_ref());
         let mut series = Vec::new();
         if model.is_none() && settings.allows_tiles() && !io::is_read_whole(&self.input) {
             // Video streams through the tiles, so its length is no concern.
@@ -71,6 +73,6 @@ impl Smooth {
                 None => sink(smooth(&input, &settings, with_std)?)?,
             }
         }
-outputs.finish()
+        outputs.finish()
     }
 }

@@ -72,7 +72,7 @@ fn gram_schmidt<const N: usize>(m: MatRef<f64>, lengths: Option<&[f64]>) -> DMat
         column.iter_mut().zip(source.iter()).for_each(|(slot, value)| *slot = *value);
     }
     let mut factor = vec![0.0; rows * rows];
-    pulp::Arch::new().dispatch(
+    crate::linalg::dispatch(
         #[inline(always)]
         || {
             let (mut full, mut dots) = ([0.0; N], [0.0; N]);

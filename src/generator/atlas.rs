@@ -55,8 +55,7 @@ impl Chart {
             .for_each(|(mut column, share)| column *= share.sqrt());
         let spread = mul(&frames, &residuals);
         let (variances, directions) = symmetric_eigen(&tr_mul(&spread, &spread))?;
-        let rank =
-            MOST_SPREAD.min(size - 1).min(count.saturating_sub(dim + 1) / 2);
+        let rank = MOST_SPREAD.min(size - 1).min(count.saturating_sub(dim + 1) / 2);
         let noise = (variances.rows(rank, count - rank).sum() / (size - rank) as f64).max(LEAST_VARIANCE);
 
         let mut weights = DMatrix::zeros(count, 1 + dim + rank);
@@ -84,8 +83,7 @@ impl Atlas {
         let (chosen, radius) =
             farthest_points(latents, (latents.ncols() / FRAMES_PER_CHART).clamp(1, MOST_CHARTS));
         let centres = latents.select_columns(&chosen);
-        let members = (MEMBERS.max(12 * latents.nrows()))
-            .max(4 * latents.ncols() / MOST_CHARTS);
+        let members = (MEMBERS.max(12 * latents.nrows())).max(4 * latents.ncols() / MOST_CHARTS);
         let fit = |k: usize| {
             Chart::fit(
                 frames.plane(centres.column(k).as_slice(), members.min(128), 1e-3),
@@ -95,12 +93,7 @@ impl Atlas {
         };
         let charts = (0..chosen.len()).into_par_iter().map(fit).collect::<Result<_>>()?;
         let least = 1e-4 * latents.column_variance().sum() + f64::MIN_POSITIVE;
-        Ok(Self {
-            charts,
-            centres,
-            locality: 2.0 / radius.max(least),
-            tail: f64::MAX,
-        })
+        Ok(Self { charts, centres, locality: 2.0 / radius.max(least), tail: f64::MAX })
     }
 
     /// The one chart u = mean + slope z + spread ε + noise.

@@ -29,7 +29,7 @@ const STRIP: usize = 4096;
 
 /// Writes the blend of values `start..` of `frames` into `out`, which is at most a strip long.
 fn mix<T: Scalar>(frames: &[(Values, f64)], start: usize, out: &mut [T]) {
-    pulp::Arch::new().dispatch(
+    crate::linalg::dispatch(
         #[inline(always)]
         || match frames.first().map(|(frame, _)| frame.depth()) {
             Some(Depth::U8) => {

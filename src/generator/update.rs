@@ -59,7 +59,11 @@ impl Solver {
         let overlap = mul(&reader, &slope);
         let informed = &slope - tr_mul(&reader, &overlap);
         // One logarithm serves several factors.
-let log_noise: f64 = precisions.as_slice().chunks(6).map(|some| -some.iter().filter(|&&precision| precision > 0.0).product::<f64>().ln()).sum();
+        let log_noise: f64 = precisions
+            .as_slice()
+            .chunks(6)
+            .map(|some| -some.iter().filter(|&&precision| precision > 0.0).product::<f64>().ln())
+            .sum();
         Ok(Self {
             precision: tr_mul(&slope, &informed),
             readers: side_by_side([&reader.transpose(), &informed]),

@@ -143,16 +143,30 @@ mod tests {
     #[test]
     fn with_every_frame_a_landmark_it_agrees_with_the_exact_solver() {
         let (roll, kernel) = (crate::scenes::roll(150, 1).frames, Kernel::Gaussian { width: 4.0 });
-        let (glide, lambda, frames) = (Glide { momentum: 0.8, jitter: 0.5 }, 1e-2, centred(roll.to_rows().transpose()).1);
-        let moments = Moments::gather(std::slice::from_ref(&frames), glide, 150, |part| kernel_features(kernel, &frames, &part));
+        let (glide, lambda, frames) =
+            (Glide { momentum: 0.8, jitter: 0.5 }, 1e-2, centred(roll.to_rows().transpose()).1);
+        let moments = Moments::gather(std::slice::from_ref(&frames), glide, 150, |part| {
+            kernel_features(kernel, &frames, &part)
+        });
         let features = kernel_features(kernel, &frames, &frames);
         let ours = centred(moments.solve(&features, lambda, 2).unwrap().weights * &features).1;
 
         // The same prior in the exact solver's units, where f's errors have unit variance.
-        let (transition, kicks) = (nalgebra::dmatrix![0.99999, 0.8; 0.0, 0.8], DMatrix::repeat(2, 2, 1.0 / glide.jitter));
-        let chain = LinearPrior::new(transition, &kicks, DMatrix::identity(1, 2), Gaussian::isotropic(DVector::zeros(2), 1.0)).unwrap();
+        let (transition, kicks) =
+            (nalgebra::dmatrix![0.99999, 0.8; 0.0, 0.8], DMatrix::repeat(2, 2, 1.0 / glide.jitter));
+        let chain = LinearPrior::new(
+            transition,
+            &kicks,
+            DMatrix::identity(1, 2),
+            Gaussian::isotropic(DVector::zeros(2), 1.0),
+        )
+        .unwrap();
         let lambda = lambda * glide.jitter / Whitener::new(glide, 1).settled_variance;
-        let exact = DynamicKpca::fit(std::slice::from_ref(&roll), &KpcaSettings { dim: 2, kernel: Some(kernel), lambda, chain }).unwrap();
+        let exact = DynamicKpca::fit(
+            std::slice::from_ref(&roll),
+            &KpcaSettings { dim: 2, kernel: Some(kernel), lambda, chain },
+        )
+        .unwrap();
         let theirs = centred(exact.embed(&roll).unwrap().transpose()).1;
         for (ours, theirs) in ours.row_iter().zip(theirs.row_iter()) {
             assert!(ours.normalize().dot(&theirs.normalize()).abs() > 0.9999);

@@ -13,8 +13,11 @@ pub(crate) use exp::exp_in_place;
 pub(crate) use gram::byte_distances;
 pub(crate) use minimise::minimise;
 pub(crate) use points::*;
-    static T: std::sync::LazyLock<Vec<Option<f64>>> = std::sync::LazyLock::new(|| {
-        std::env::var("K").unwrap_or_default().split(",").map(|x| x.parse().ok()).collect()
-    });
-    T.get(i).copied().flatten().unwrap_or(d)
+
+/// Runs `body`, compiled for the widest instructions that this processor has. Mark it
+/// `#[inline(always)]`. The bound matters: pulp would call any other closure through a shim that is
+/// compiled for the baseline alone.
+#[inline(always)]
+pub(crate) fn dispatch<R>(body: impl FnOnce() -> R) -> R {
+    pulp::Arch::new().dispatch(body)
 }

@@ -2,7 +2,6 @@
 
 use serde::Serialize;
 
-
 use super::{Body, DynamicsKind, Model, Settings};
 use crate::basis::Scaling;
 use crate::inverse::KernelKind;
@@ -39,7 +38,12 @@ impl Model {
     pub fn summary(&self) -> Summary {
         let fitted = &self.fitted;
         let (spectrum, noise, tail, frames_kept) = match &fitted.body {
-            Body::Whole(whole) => (whole.spectrum().to_vec(), whole.noise(), Some(whole.process.atlas.tail).filter(|&tail| tail < 1e6), self.frames.len()),
+            Body::Whole(whole) => (
+                whole.spectrum().to_vec(),
+                whole.noise(),
+                Some(whole.process.atlas.tail).filter(|&tail| tail < 1e6),
+                self.frames.len(),
+            ),
             Body::Tiled(tiles) => (Vec::new(), tiles.noise(), None, 0),
         };
         Summary {

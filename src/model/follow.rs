@@ -34,11 +34,24 @@ pub(super) struct Follower {
 
 impl Follower {
     pub fn new(whole: &Whole) -> Result<Self> {
-        Ok(Self { forward: Forward::new(&whole.process, 0.0)?, step: None, astray: vec![0; whole.basis.len()], recent: Vec::new(), roughness: 0.0, gaugings: 0 })
+        Ok(Self {
+            forward: Forward::new(&whole.process, 0.0)?,
+            step: None,
+            astray: vec![0; whole.basis.len()],
+            recent: Vec::new(),
+            roughness: 0.0,
+            gaugings: 0,
+        })
     }
 
     /// Takes in frames. If `with_spread` is given, it returns their estimates.
-    pub fn advance(&mut self, whole: &Whole, input: &Sequence, with_spread: Option<bool>, progress: &Progress) -> Result<Vec<Estimate>> {
+    pub fn advance(
+        &mut self,
+        whole: &Whole,
+        input: &Sequence,
+        with_spread: Option<bool>,
+        progress: &Progress,
+    ) -> Result<Vec<Estimate>> {
         let (process, mut estimates) = (&whole.process, Vec::new());
         for (skipped, run) in input.unbroken_runs(&mut self.step) {
             self.forward.skip(process, skipped)?;
@@ -51,7 +64,13 @@ impl Follower {
                         self.gauge_noise(&frame, whole.roughness);
                     }
                     let term = self.forward.update(process, &frame)?;
-                    estimates.extend(with_spread.map(|with_spread| self.forward.estimate(process, &frame, term.extra, with_spread)).transpose()?);
+                    estimates.extend(
+                        with_spread
+                            .map(|with_spread| {
+                                self.forward.estimate(process, &frame, term.extra, with_spread)
+                            })
+                            .transpose()?,
+                    );
                 }
             }
         }
@@ -64,7 +83,9 @@ impl Follower {
         }
         let expected = self.forward.expect(process)?;
         let mut weights = DVector::from_fn(process.size(), |i, _| frame.weight(i));
-        for (i, (weight, astray)) in weights.iter_mut().zip(&mut self.astray).enumerate().filter(|(_, (weight, _))| **weight > 0.0) {
+        for (i, (weight, astray)) in
+            weights.iter_mut().zip(&mut self.astray).enumerate().filter(|(_, (weight, _))| **weight > 0.0)
+        {
             *astray = if expected.surprise(i, frame.values[i]) > SPIKE { *astray + 1 } else { 0 };
             if (1..=LONGEST_SPIKE).contains(astray) {
                 *weight = 0.0;
@@ -79,12 +100,19 @@ impl Follower {
     /// Smooth motion hardly reaches a fourth difference, so what that shows far beyond the training
     /// frames' `usual` level is added noise.
     fn gauge_noise(&mut self, frame: &Measurement, usual: f64) {
-        self.recent.push(DVector::from_fn(frame.values.len(), |i, _| if frame.weight(i) > 0.0 { frame.values[i] } else { f64::NAN }));
+        self.recent.push(DVector::from_fn(frame.values.len(), |i, _| {
+            if frame.weight(i) > 0.0 { frame.values[i] } else { f64::NAN }
+        }));
         if let [a, b, c, d, e] = self.recent.as_slice() {
-            let squares: Vec<f64> = (a + e - (b + d) * 4.0 + c * 6.0).iter().map(|value| value * value / 70.0).filter(|square| !square.is_nan()).collect();
+            let squares: Vec<f64> = (a + e - (b + d) * 4.0 + c * 6.0)
+                .iter()
+                .map(|value| value * value / 70.0)
+                .filter(|square| !square.is_nan())
+                .collect();
             if !squares.is_empty() {
                 self.gaugings += 1;
-                self.roughness += (squares.iter().sum::<f64>() / squares.len() as f64 - self.roughness) * NOISE_GAIN.max(1.0 / self.gaugings as f64);
+                self.roughness += (squares.iter().sum::<f64>() / squares.len() as f64 - self.roughness)
+                    * NOISE_GAIN.max(1.0 / self.gaugings as f64);
                 self.forward.extra = if self.roughness > 3.0 * usual { self.roughness - usual } else { 0.0 };
             }
             self.recent.remove(0);

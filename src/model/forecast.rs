@@ -30,7 +30,7 @@ impl Model {
         Ok(follower.forward)
     }
 
-/// The so many `frames` that follow `past`.
+    /// The so many `frames` that follow `past`.
     pub fn forecast(&self, past: &Sequence, frames: usize) -> Result<Forecast> {
         super::sample::check_length(frames)?;
         self.check_room(4 * frames)?;

@@ -34,8 +34,8 @@ use crate::archive::FrameStore;
 use crate::error::{Error, Result};
 use crate::generator::Refiner;
 use crate::progress::Progress;
-use crate::tiles::Tiles;
 use crate::sequence::{Depth, Preparation, Sequence, Source, Values, describe_shape};
+use crate::tiles::Tiles;
 
 /// The kind of frames that a model was fitted to.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -153,14 +153,20 @@ impl Model {
         let sequences = fit::checked(sequences)?;
         if settings.tiles {
             // The one frame that is kept gives the file its shape and type.
-            return Self::new(Body::Tiled(Tiles::fit(&sequences, &settings.progress)?), settings.clone(), &sequences, vec![sequences[0].slice(0..1)]);
+            return Self::new(
+                Body::Tiled(Tiles::fit(&sequences, &settings.progress)?),
+                settings.clone(),
+                &sequences,
+                vec![sequences[0].slice(0..1)],
+            );
         }
         let outcome = fit::fit(&Training::new(&sequences, goal == Goal::Denoising)?, settings, goal)?;
         Self::new(Body::Whole(Box::new(outcome.whole)), outcome.settings, &sequences, outcome.frames)
     }
 
     /// The model with these parts, which were fitted to `sequences` and keep these `frames` of them.
-    pub(crate) fn new(body: Body,
+    pub(crate) fn new(
+        body: Body,
         mut settings: Settings,
         sequences: &[Sequence],
         frames: Vec<Sequence>,
@@ -169,16 +175,26 @@ impl Model {
         let fitted = Fitted {
             settings,
             medium,
-            lengths: sequences.iter().map(Sequence::len).collect(), body, refiner: OnceLock::new(),
+            lengths: sequences.iter().map(Sequence::len).collect(),
+            body,
+            refiner: OnceLock::new(),
         };
         Ok(Self { fitted: Arc::new(fitted), frames: FrameStore::new(frames)?, progress })
     }
 
-        /// The same model, with its own copy of the frames that it keeps. Until then it shares the
+    /// The same model, with its own copy of the frames that it keeps. Until then it shares the
     /// training sequences' memory, and keeps all of that alive.
     pub fn detached(self) -> Result<Self> {
-        let copy = |index: usize| Sequence::new(Values::from_bytes(self.frames.depth(), self.frames.frame(index)?.bytes().to_vec().into()), self.shape());
-        Ok(Self { frames: FrameStore::new((0..self.frames.len()).map(copy).collect::<Result<_>>()?)?, ..self })
+        let copy = |index: usize| {
+            Sequence::new(
+                Values::from_bytes(self.frames.depth(), self.frames.frame(index)?.bytes().to_vec().into()),
+                self.shape(),
+            )
+        };
+        Ok(Self {
+            frames: FrameStore::new((0..self.frames.len()).map(copy).collect::<Result<_>>()?)?,
+            ..self
+        })
     }
 
     /// The same model, reporting its work to `progress`.
@@ -209,7 +225,9 @@ impl Model {
     pub(crate) fn whole(&self) -> Result<&Whole> {
         match &self.fitted.body {
             Body::Whole(whole) => Ok(whole),
-            Body::Tiled(_) => Err(Error::Usage("a tiled model only smooths, filters and scores; fit one without --tiles".into())),
+            Body::Tiled(_) => Err(Error::Usage(
+                "a tiled model only smooths, filters and scores; fit one without --tiles".into(),
+            )),
         }
     }
 

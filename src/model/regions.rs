@@ -31,11 +31,18 @@ pub(super) struct Region {
 }
 
 /// Gives the label of each tile in `queue` to the unlabelled tiles that it reaches through `open` ones.
-fn spread(grid: &Grid, labels: &mut [Option<usize>], mut queue: VecDeque<usize>, open: impl Fn(usize) -> bool) {
+fn spread(
+    grid: &Grid,
+    labels: &mut [Option<usize>],
+    mut queue: VecDeque<usize>,
+    open: impl Fn(usize) -> bool,
+) {
     let (rows, columns) = (grid.rows.starts.len(), grid.columns.starts.len());
     while let Some(tile) = queue.pop_front() {
         let (row, column) = grid.place(tile);
-        for near in (row.saturating_sub(1)..rows.min(row + 2)).flat_map(|y| (column.saturating_sub(1)..columns.min(column + 2)).map(move |x| y * columns + x)) {
+        for near in (row.saturating_sub(1)..rows.min(row + 2))
+            .flat_map(|y| (column.saturating_sub(1)..columns.min(column + 2)).map(move |x| y * columns + x))
+        {
             if labels[near].is_none() && open(near) {
                 labels[near] = labels[tile];
                 queue.push_back(near);
@@ -54,42 +61,77 @@ fn partition(grid: &Grid, motion: &[f64]) -> Vec<Vec<usize>> {
         }
     }
     let mut totals = vec![0.0; motion.len()];
-    labels.iter().zip(motion).for_each(|(label, motion)| label.iter().for_each(|&seed| totals[seed] -= motion));
+    labels
+        .iter()
+        .zip(motion)
+        .for_each(|(label, motion)| label.iter().for_each(|&seed| totals[seed] -= motion));
     let mut seeds = crate::linalg::smallest(&totals, MOST_REGIONS);
-    seeds.retain(|&seed| totals[seed] <= (SLIGHT * totals.iter().sum::<f64>()).max(totals.iter().copied().fold(0.0, f64::min)) && totals[seed] < 0.0);
+    seeds.retain(|&seed| {
+        totals[seed] <= (SLIGHT * totals.iter().sum::<f64>()).max(totals.iter().copied().fold(0.0, f64::min))
+            && totals[seed] < 0.0
+    });
     labels.iter_mut().for_each(|label| *label = label.filter(|seed| seeds.contains(seed)));
     let labelled = (0..labels.len()).filter(|&tile| labels[tile].is_some()).collect();
     spread(grid, &mut labels, labelled, |_| true);
-    seeds.into_iter().map(|seed| (0..labels.len()).filter(|&tile| labels[tile] == Some(seed)).collect()).collect()
+    seeds
+        .into_iter()
+        .map(|seed| (0..labels.len()).filter(|&tile| labels[tile] == Some(seed)).collect())
+        .collect()
 }
 
 impl Model {
     /// The regions, each with the joins of latents that are learned from it alone.
     pub(super) fn regions(&self) -> Result<Vec<Region>> {
         let whole = self.whole()?;
-        let (Some([height, width, _]), Some([rows, columns, channels])) = (image_shape(self.shape()), whole.basis.units.picture()) else {
+        let (Some([height, width, _]), Some([rows, columns, channels])) =
+            (image_shape(self.shape()), whole.basis.units.picture())
+        else {
             return Err(Error::Usage("--regions is for video, and this is a series".into()));
         };
-        let reduce = |frame: usize| Ok(whole.basis.units.reduce(&Sequence::new(self.frames.frame(frame)?, self.shape())?).values.column(0).into_owned());
-        let frames = DMatrix::from_columns(&(0..self.frames.len()).into_par_iter().map(reduce).collect::<Result<Vec<_>>>()?);
+        let reduce = |frame: usize| {
+            Ok(whole
+                .basis
+                .units
+                .reduce(&Sequence::new(self.frames.frame(frame)?, self.shape())?)
+                .values
+                .column(0)
+                .into_owned())
+        };
+        let frames = DMatrix::from_columns(
+            &(0..self.frames.len()).into_par_iter().map(reduce).collect::<Result<Vec<_>>>()?,
+        );
         let variances = frames.column_variance();
         // The first value of the block that holds a pixel.
-        let block = |pixel: usize| (pixel / width * rows / height * columns + pixel % width * columns / width) * channels;
+        let block = |pixel: usize| {
+            (pixel / width * rows / height * columns + pixel % width * columns / width) * channels
+        };
         let side = (height.min(width) / TILES_ACROSS).max(2);
         let grid = Grid::new(height, width, side, side / 2);
-        let motion = |tile: usize| grid.pixels(tile).map(|(pixel, _)| f64::from(variances.rows(block(pixel), channels).sum())).sum();
+        let motion = |tile: usize| {
+            grid.pixels(tile).map(|(pixel, _)| f64::from(variances.rows(block(pixel), channels).sum())).sum()
+        };
         let region = |tiles: Vec<usize>| {
             let mut weights = vec![0.0; height * width];
-            tiles.into_iter().flat_map(|tile| grid.pixels(tile)).for_each(|(pixel, weight)| weights[pixel] += weight);
-            let mut inside: Vec<usize> = (0..weights.len()).filter(|&pixel| weights[pixel] > 0.0).flat_map(|pixel| block(pixel)..block(pixel) + channels).collect();
+            tiles
+                .into_iter()
+                .flat_map(|tile| grid.pixels(tile))
+                .for_each(|(pixel, weight)| weights[pixel] += weight);
+            let mut inside: Vec<usize> = (0..weights.len())
+                .filter(|&pixel| weights[pixel] > 0.0)
+                .flat_map(|pixel| block(pixel)..block(pixel) + channels)
+                .collect();
             inside.sort_unstable();
             inside.dedup();
             let own = [Reduced { values: frames.select_rows(&inside), summaries: Vec::new() }];
             let latents = tr_mul(&principal_axes(&own, LATENTS)?.0, &own[0].values).cast::<f64>();
-            let paths: Vec<_> = whole.timeline.sequences().map(|frames| latents.columns_range(frames).into()).collect();
+            let paths: Vec<_> =
+                whole.timeline.sequences().map(|frames| latents.columns_range(frames).into()).collect();
             Ok(Region { weights, joins: Joins::new(&Graph::new(&paths, lag(&paths)), &latents) })
         };
-        let regions = partition(&grid, &(0..grid.count()).map(motion).collect::<Vec<f64>>()).into_iter().map(region).collect::<Result<Vec<_>>>()?;
+        let regions = partition(&grid, &(0..grid.count()).map(motion).collect::<Vec<f64>>())
+            .into_iter()
+            .map(region)
+            .collect::<Result<Vec<_>>>()?;
         self.progress.note(&match regions.len() {
             ..=1 => "all that moves is in one piece, so it is sampled as one region".into(),
             count => format!("sampling {count} regions independently"),
@@ -102,9 +144,14 @@ impl Model {
         let width: usize = self.shape().iter().product();
         let mut sums = vec![0.0; width * blends[0].len()];
         for (region, blends) in regions.iter().zip(blends) {
-            let (frames, channels) = (render(&self.frames, blends, self.frames.depth())?, width / region.weights.len());
+            let (frames, channels) =
+                (render(&self.frames, blends, self.frames.depth())?, width / region.weights.len());
             sums.par_chunks_mut(width).enumerate().for_each(|(t, sums)| {
-                for ((sums, pixel), &weight) in sums.chunks_mut(channels).zip(frames.frame::<f64>(t).chunks(channels)).zip(&region.weights) {
+                for ((sums, pixel), &weight) in sums
+                    .chunks_mut(channels)
+                    .zip(frames.frame::<f64>(t).chunks(channels))
+                    .zip(&region.weights)
+                {
                     sums.iter_mut().zip(pixel).for_each(|(sum, value)| *sum += f64::from(weight) * value);
                 }
             });

@@ -44,15 +44,29 @@ fn combine(a: &Sequence, sign: f64, b: &Sequence, like: &Sequence) -> Result<Seq
 pub(super) struct Restorer([f64; 6]);
 
 impl Restorer {
-    fn observe(&mut self, input: &Sequence, estimate: &Sequence, frames: &[usize], layout: [usize; 3]) -> Result<()> {
-        let pick = |all: &Sequence| Sequence::concat(&frames.iter().map(|&t| all.slice(t..t + 1)).collect::<Vec<_>>());
+    fn observe(
+        &mut self,
+        input: &Sequence,
+        estimate: &Sequence,
+        frames: &[usize],
+        layout: [usize; 3],
+    ) -> Result<()> {
+        let pick = |all: &Sequence| {
+            Sequence::concat(&frames.iter().map(|&t| all.slice(t..t + 1)).collect::<Vec<_>>())
+        };
         let (input, estimate) = (pick(input)?, pick(estimate)?);
         let residuals = combine(&input, -1.0, &estimate, &estimate)?;
         let mut sums = [0.0; 6];
         for t in 0..frames.len() {
-            for (edge, residual) in edges(&estimate.frame(t), layout).into_iter().zip(residuals.frame::<f64>(t)).filter(|(_, residual)| !residual.is_nan()) {
+            for (edge, residual) in edges(&estimate.frame(t), layout)
+                .into_iter()
+                .zip(residuals.frame::<f64>(t))
+                .filter(|(_, residual)| !residual.is_nan())
+            {
                 let (edge, square) = (f64::from(edge), residual * residual);
-                sums.iter_mut().zip([1.0, edge, edge * edge, square, edge * square]).for_each(|(sum, term)| *sum += term);
+                sums.iter_mut()
+                    .zip([1.0, edge, edge * edge, square, edge * square])
+                    .for_each(|(sum, term)| *sum += term);
             }
         }
         if sums[3] > 0.0 {
@@ -105,5 +119,10 @@ pub(super) fn restored(input: &Sequence, estimate: Sequence, progress: &Progress
     if squares <= (1.0 + WORTH_TILES) * noise {
         return restorer.apply(input, &estimate, layout);
     }
-    combine(&estimate, 1.0, &denoise(&combine(input, -1.0, &estimate, &estimate)?, false, progress)?.frames, &estimate)
+    combine(
+        &estimate,
+        1.0,
+        &denoise(&combine(input, -1.0, &estimate, &estimate)?, false, progress)?.frames,
+        &estimate,
+    )
 }

@@ -208,9 +208,15 @@ impl Model {
         let regions = if options.regions { self.regions()? } else { Vec::new() };
         if regions.len() > 1 {
             let mut seeds = StdRng::seed_from_u64(options.seed);
-            let mut paths = regions.iter().map(|region| steered(&region.joins, None, options, seeds.next_u64())).collect::<Result<Vec<_>>>()?;
+            let mut paths = regions
+                .iter()
+                .map(|region| steered(&region.joins, None, options, seeds.next_u64()))
+                .collect::<Result<Vec<_>>>()?;
             return emit(&mut |_, count| {
-                let frames = self.compose(&regions, &paths.iter_mut().map(|path| path.take(count).collect()).collect::<Vec<_>>())?;
+                let frames = self.compose(
+                    &regions,
+                    &paths.iter_mut().map(|path| path.take(count).collect()).collect::<Vec<_>>(),
+                )?;
                 let latents = self.embed(&frames.clone().with_source(self.fitted.medium.source()))?;
                 Ok((frames, latents.transpose()))
             });

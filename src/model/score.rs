@@ -14,10 +14,10 @@ impl Model {
     /// log p(frame | earlier frames) for each frame.
     pub fn log_evidence_by_frame(&self, sequence: &Sequence) -> Result<Vec<f64>> {
         let input = self.admit(sequence)?;
-let whole = match &self.fitted.body {
-Body::Whole(whole) => whole,
-Body::Tiled(tiles) => return tiles.log_evidence(&input, &self.progress),
-};
+        let whole = match &self.fitted.body {
+            Body::Whole(whole) => whole,
+            Body::Tiled(tiles) => return tiles.log_evidence(&input, &self.progress),
+        };
         let (frames, mut forward) = (input.on_grid()?, Forward::new(&whole.process, 0.0)?);
         let mut terms = Vec::with_capacity(frames.len());
         for batch in whole.basis.units.batches(&frames) {

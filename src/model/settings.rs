@@ -104,10 +104,10 @@ impl Settings {
         fields.into_iter().filter_map(entry).map(|(name, value)| (name.replace('_', "-"), value)).collect()
     }
 
-        /// Whether nothing is asked for that tiles cannot give.
+    /// Whether nothing is asked for that tiles cannot give.
     pub(crate) fn allows_tiles(&self) -> bool {
-self.given().iter().all(|(name, _)| name == "tiles")
-}
+        self.given().iter().all(|(name, _)| name == "tiles")
+    }
 
     /// Fails if any setting is given, since it would be ignored in this `case`.
     pub(crate) fn check_unused(&self, case: &str) -> Result<()> {

@@ -69,7 +69,12 @@ pub fn smooth(sequence: &Sequence, settings: &Settings, with_std: bool) -> Resul
         return Ok(tiles::denoise(sequence, with_std, &settings.progress)?.into());
     }
     // No frame is kept for later, so their size is no concern.
-    Model::fit_for(std::slice::from_ref(sequence), &Settings { budget: settings.budget.or(Some(1e9)), ..settings.clone() }, Goal::Denoising)?.smooth_whole(sequence, with_std)
+    Model::fit_for(
+        std::slice::from_ref(sequence),
+        &Settings { budget: settings.budget.or(Some(1e9)), ..settings.clone() },
+        Goal::Denoising,
+    )?
+    .smooth_whole(sequence, with_std)
 }
 
 /// `core` and up to [`MARGIN`] seen frames on each side, however long a gap lies between.
@@ -124,12 +129,15 @@ impl Model {
             Body::Tiled(model) => {
                 let mut denoiser = tiles::Denoiser::new(Some(model), with_std, &self.progress);
                 for start in (0..frames.len()).step_by(16) {
-                    denoiser.push(&frames.slice(start..frames.len().min(start + 16)))?.into_iter().try_for_each(|piece| sink(piece.into()))?;
+                    denoiser
+                        .push(&frames.slice(start..frames.len().min(start + 16)))?
+                        .into_iter()
+                        .try_for_each(|piece| sink(piece.into()))?;
                 }
                 return denoiser.finish()?.into_iter().try_for_each(|piece| sink(piece.into()));
             }
         };
-let (narrow, depth) = (whole.basis.units.is_narrow(), real_depth(frames.values().depth()));
+        let (narrow, depth) = (whole.basis.units.is_narrow(), real_depth(frames.values().depth()));
         let calm =
             if narrow && frames.image_shape().is_none() { without_spikes(frames)? } else { frames.clone() };
         // A wide frame shows its own noise level, in its remainder.
@@ -167,7 +175,9 @@ let (narrow, depth) = (whole.basis.units.is_narrow(), real_depth(frames.values()
                         .transpose()?
                         .map(|std| std.with_source(source.clone()));
                     let mean = self.means(estimates, depth)?;
-let mean = if self.settings().paper { mean } else { restored(&input, mean, &self.progress)? }.with_source(source);
+                    let mean =
+                        if self.settings().paper { mean } else { restored(&input, mean, &self.progress)? }
+                            .with_source(source);
                     sink(Smoothed { mean, std, latents: Some(latents_of(estimates).transpose()) })?;
                     done += estimates.len();
                     self.progress.advance("smoothing", done, frames.len())?;

@@ -49,9 +49,7 @@ impl Model {
             Body::Whole(whole) => whole.has_shape(&medium.shape, frames),
             Body::Tiled(tiles) => image_shape(&medium.shape) == Some(tiles.shape()),
         };
-match frames.filter(|frames| {
-            named && frames.shape() == medium.shape && fits(frames.len())
-        }) {
+        match frames.filter(|frames| named && frames.shape() == medium.shape && fits(frames.len())) {
             Some(frames) => Ok(Self { fitted: Arc::new(fitted), frames, progress: Progress::default() }),
             None => Err(Error::Data(format!(
                 "{name} is damaged: the sizes of its parts do not agree; fit the model again"

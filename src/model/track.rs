@@ -73,18 +73,46 @@ impl Tracker {
         let (model, input) = (&self.model, self.model.admit(frames)?);
         let (mean, std, latents) = match (&mut self.state, &model.fitted.body) {
             (State::Tiled(state), Body::Tiled(tiles)) => {
-                let step = |t: usize| model.progress.check().and_then(|()| tiles.filter(state, &input.slice(t..t + 1), self.with_std));
-                let (means, deviations): (Vec<_>, Vec<_>) = (0..input.len()).map(step).map(|step| step.map(|step| (step.frame, step.deviations))).collect::<Result<_>>()?;
-                (Sequence::concat(&means)?, deviations.into_iter().collect::<Option<Vec<_>>>().map(|parts| Sequence::concat(&parts)).transpose()?, None)
+                let step = |t: usize| {
+                    model
+                        .progress
+                        .check()
+                        .and_then(|()| tiles.filter(state, &input.slice(t..t + 1), self.with_std))
+                };
+                let (means, deviations): (Vec<_>, Vec<_>) = (0..input.len())
+                    .map(step)
+                    .map(|step| step.map(|step| (step.frame, step.deviations)))
+                    .collect::<Result<_>>()?;
+                (
+                    Sequence::concat(&means)?,
+                    deviations
+                        .into_iter()
+                        .collect::<Option<Vec<_>>>()
+                        .map(|parts| Sequence::concat(&parts))
+                        .transpose()?,
+                    None,
+                )
             }
             (State::Whole(follower, restorer), _) => {
-                let (estimates, depth) = (follower.advance(model.whole()?, &input, Some(self.with_std), &model.progress)?, real_depth(input.values().depth()));
-                let (mean, std) = (model.means(&estimates, depth)?, self.with_std.then(|| model.deviations(&estimates, depth)).transpose()?);
-                (if model.settings().paper { mean } else { restorer.causal(&input, mean)? }, std, Some(latents_of(&estimates).transpose()))
+                let (estimates, depth) = (
+                    follower.advance(model.whole()?, &input, Some(self.with_std), &model.progress)?,
+                    real_depth(input.values().depth()),
+                );
+                let (mean, std) = (
+                    model.means(&estimates, depth)?,
+                    self.with_std.then(|| model.deviations(&estimates, depth)).transpose()?,
+                );
+                (
+                    if model.settings().paper { mean } else { restorer.causal(&input, mean)? },
+                    std,
+                    Some(latents_of(&estimates).transpose()),
+                )
             }
             (State::Tiled(_), Body::Whole(_)) => unreachable!("a tracker's state is made from its own model"),
         };
-        let sourced = |frames: Sequence| frames.with_source(Source { depth: input.pixel_depth(), ..input.source.clone() });
+        let sourced = |frames: Sequence| {
+            frames.with_source(Source { depth: input.pixel_depth(), ..input.source.clone() })
+        };
         Ok(Tracked { mean: sourced(mean), std: std.map(sourced), latents })
     }
 }

@@ -38,7 +38,7 @@ impl Whole {
         self.frames.latents.nrows()
     }
 
-        /// The strength of each latent.
+    /// The strength of each latent.
     pub fn spectrum(&self) -> &[f64] {
         match &self.map {
             Map::Tuned(map) => &map.spectrum,
@@ -49,7 +49,13 @@ impl Whole {
     /// The typical standard deviation of a value's noise, in the input's units.
     pub fn noise(&self) -> f64 {
         let (units, charts) = (&self.basis.units, &self.process.atlas.charts);
-        let variance = |i: usize| if units.is_narrow() { quantile(charts.iter().map(|chart| chart.noise[i]), 0.5) } else { self.process.remainder };
+        let variance = |i: usize| {
+            if units.is_narrow() {
+                quantile(charts.iter().map(|chart| chart.noise[i]), 0.5)
+            } else {
+                self.process.remainder
+            }
+        };
         quantile((0..self.basis.len()).map(|i| units.scale(i) * variance(i).sqrt()), 0.5)
     }
 

@@ -34,13 +34,20 @@ impl Forward {
         })
     }
 
-        /// The estimate of each frame that follows, without end. Where it has no closed form, so many `paths` stand for it.
-    pub fn forecast(mut self, process: &Process, paths: usize, with_spread: bool) -> Result<Box<dyn Iterator<Item = Result<Estimate>> + '_>> {
+    /// The estimate of each frame that follows, without end. Where it has no closed form, so many `paths` stand for it.
+    pub fn forecast(
+        mut self,
+        process: &Process,
+        paths: usize,
+        with_spread: bool,
+    ) -> Result<Box<dyn Iterator<Item = Result<Estimate>> + '_>> {
         let (missing, extra) = (Measurement::missing(process.size()), self.extra);
         match (&self.belief, &process.motion) {
             (Belief::Anchored { beam, .. }, Motion::Successors(successors)) => {
                 let future = beam.future(successors, paths);
-                return Ok(Box::new(future.map(move |latents| self.updater.complete(&process.atlas, &latents?, &missing, extra, with_spread))));
+                return Ok(Box::new(future.map(move |latents| {
+                    self.updater.complete(&process.atlas, &latents?, &missing, extra, with_spread)
+                })));
             }
             (_, Motion::Chain { chain: Chain::Linear(_), .. }) if process.atlas.is_linear() => {
                 return Ok(Box::new(std::iter::repeat_with(move || {
@@ -50,8 +57,9 @@ impl Forward {
             }
             _ => {}
         }
-        let mut paths = (1..=paths as u64).map(|seed| self.path(process, 1.0, seed)).collect::<Result<Vec<_>>>()?;
-let mut rng = StdRng::seed_from_u64(0);
+        let mut paths =
+            (1..=paths as u64).map(|seed| self.path(process, 1.0, seed)).collect::<Result<Vec<_>>>()?;
+        let mut rng = StdRng::seed_from_u64(0);
         Ok(Box::new(std::iter::repeat_with(move || {
             let draws: Vec<DVector<f64>> =
                 paths.par_iter_mut().with_min_len(64).filter_map(Iterator::next).collect();

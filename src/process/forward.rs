@@ -195,7 +195,7 @@ impl Forward {
         process.estimate(&mut self.updater, prior, &latents, frame, extra, with_spread)
     }
 
-        /// The frame that was last predicted, with its spread.
+    /// The frame that was last predicted, with its spread.
     pub fn expect(&mut self, process: &Process) -> Result<Estimate> {
         self.estimate(process, &Measurement::missing(process.size()), self.extra, true)
     }

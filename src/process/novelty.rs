@@ -60,19 +60,30 @@ impl Watch {
             signs.push(self.judge(frame, &estimate.coordinates, spread, &estimate.noise)?);
             expected.push(estimate.coordinates);
         }
-        let (own, predicted) = (basis.unproject(&basis.project(reduced)), basis.unproject(&DMatrix::from_columns(&expected)));
+        let (own, predicted) =
+            (basis.unproject(&basis.project(reduced)), basis.unproject(&DMatrix::from_columns(&expected)));
         let strayed = |(t, signs): (usize, Signs)| {
-            let whole = |i: usize| reduced.summaries[t].shares.as_ref().is_none_or(|shares| shares[i] > 0.999);
+            let whole =
+                |i: usize| reduced.summaries[t].shares.as_ref().is_none_or(|shares| shares[i] > 0.999);
             let less = |a: &DMatrix<f32>, b: &DMatrix<f32>| -> Vec<f32> {
-                a.column(t).iter().zip(b.column(t)).enumerate().map(|(i, (a, b))| if whole(i) { (a - b).clamp(-1e12, 1e12) } else { 0.0 }).collect()
+                a.column(t)
+                    .iter()
+                    .zip(b.column(t))
+                    .enumerate()
+                    .map(|(i, (a, b))| if whole(i) { (a - b).clamp(-1e12, 1e12) } else { 0.0 })
+                    .collect()
             };
             let outside = basis.units.picture().is_some() && !basis.units.is_narrow();
-            Strayed { signs, innovation: less(&own, &predicted), errors: less(&reduced.values, if outside { &own } else { &predicted }) }
+            Strayed {
+                signs,
+                innovation: less(&own, &predicted),
+                errors: less(&reduced.values, if outside { &own } else { &predicted }),
+            }
         };
         Ok(signs.into_iter().enumerate().map(strayed).collect())
     }
 
-fn judge(
+    fn judge(
         &mut self,
         frame: &Measurement,
         mean: &DVector<f64>,
@@ -108,10 +119,16 @@ fn judge(
 }
 
 /// Each value of a picture, but for its top and sides, with its index and the four values to its left and above.
-fn with_neighbours(values: &[f32], [_, width, channels]: [usize; 3]) -> impl Iterator<Item = (usize, [f32; 4])> {
+fn with_neighbours(
+    values: &[f32],
+    [_, width, channels]: [usize; 3],
+) -> impl Iterator<Item = (usize, [f32; 4])> {
     let row = width * channels;
-    let inner = (row..values.len()).step_by(row).flat_map(move |start| start + channels..start + row - channels);
-    inner.map(move |i| (i, [values[i - channels], values[i - row - channels], values[i - row], values[i - row + channels]]))
+    let inner =
+        (row..values.len()).step_by(row).flat_map(move |start| start + channels..start + row - channels);
+    inner.map(move |i| {
+        (i, [values[i - channels], values[i - row - channels], values[i - row], values[i - row + channels]])
+    })
 }
 
 /// The mean of `values` over the square about each pixel, and over its channels.
@@ -143,11 +160,11 @@ pub(crate) struct Normal {
     levels: Vec<(f64, f64)>,
     /// The number of frames that they come from.
     pub frames: usize,
-        /// A picture's errors come in smooth blobs. These weights predict each from its neighbours,
+    /// A picture's errors come in smooth blobs. These weights predict each from its neighbours,
     /// and only what they leave counts.
     blur: [f32; 4],
     /// The usual squared error at each channel, or about each pixel of a reduced picture.
-        usual: Vec<f32>,
+    usual: Vec<f32>,
     /// The usual largest squared innovation in a frame.
     usual_move: f32,
 }
@@ -163,9 +180,16 @@ pub(crate) struct Novelty {
 impl Normal {
     pub fn new(held: &[Strayed], basis: &Basis) -> Self {
         let picture = basis.units.picture();
-        let largest = |frame: &Strayed| frame.innovation.iter().fold(1e-8f32, |top, error| top.max(error * error));
-let usual_move = held.iter().map(largest).sum::<f32>() / held.len() as f32;
-let mut normal = Self { levels: vec![(0.0, 1.0); 2 + usize::from(picture.is_some())], frames: held.len(), blur: [0.0; 4], usual: Vec::new(), usual_move };
+        let largest =
+            |frame: &Strayed| frame.innovation.iter().fold(1e-8f32, |top, error| top.max(error * error));
+        let usual_move = held.iter().map(largest).sum::<f32>() / held.len() as f32;
+        let mut normal = Self {
+            levels: vec![(0.0, 1.0); 2 + usize::from(picture.is_some())],
+            frames: held.len(),
+            blur: [0.0; 4],
+            usual: Vec::new(),
+            usual_move,
+        };
         if let Some(layout) = picture {
             let (mut moment, mut cross) = (Matrix4::identity() * 1e-9, Vector4::zeros());
             for errors in evenly_spaced(held.len(), 16).into_iter().map(|t| &held[t].errors) {
@@ -175,18 +199,25 @@ let mut normal = Self { levels: vec![(0.0, 1.0); 2 + usize::from(picture.is_some
                     cross += near * f64::from(errors[i]);
                 }
             }
-            normal.blur = moment.cholesky().map_or(Vector4::zeros(), |factor| factor.solve(&cross)).cast::<f32>().into();
+            normal.blur = moment
+                .cholesky()
+                .map_or(Vector4::zeros(), |factor| factor.solve(&cross))
+                .cast::<f32>()
+                .into();
         }
         let maps: Vec<Vec<f32>> = held.par_iter().map(|frame| normal.squares(frame, basis)).collect();
         let mut usual = vec![1e-8; maps[0].len()];
-        maps.iter().for_each(|map| usual.iter_mut().zip(map).for_each(|(sum, square)| *sum += square / held.len() as f32));
+        maps.iter().for_each(|map| {
+            usual.iter_mut().zip(map).for_each(|(sum, square)| *sum += square / held.len() as f32)
+        });
         if let Some([height, width, _]) = picture {
             // A place that was still in these few frames may yet move.
             let floor = RESTLESSNESS * usual.iter().sum::<f32>() / usual.len() as f32;
             usual = pooled(&usual, [height, width, 1]).into_iter().map(|level| level + floor).collect();
         }
         normal.usual = usual;
-let signs: Vec<Vec<f64>> = held.iter().zip(maps).map(|(frame, map)| normal.judge(frame, map).excesses).collect();
+        let signs: Vec<Vec<f64>> =
+            held.iter().zip(maps).map(|(frame, map)| normal.judge(frame, map).excesses).collect();
         for (index, level) in normal.levels.iter_mut().enumerate() {
             let values = DVector::from_iterator(signs.len(), signs.iter().map(|signs| signs[index]));
             // No sign is trusted to be steadier than this.
@@ -195,11 +226,15 @@ let signs: Vec<Vec<f64>> = held.iter().zip(maps).map(|(frame, map)| normal.judge
         normal
     }
 
-        /// The squared error at each channel, or about each pixel.
+    /// The squared error at each channel, or about each pixel.
     fn squares(&self, frame: &Strayed, basis: &Basis) -> Vec<f32> {
-        let Some(layout) = basis.units.picture() else { return frame.errors.iter().map(|error| error * error).collect() };
+        let Some(layout) = basis.units.picture() else {
+            return frame.errors.iter().map(|error| error * error).collect();
+        };
         let mut squares = vec![0.0; frame.errors.len()];
-        with_neighbours(&frame.errors, layout).for_each(|(i, near)| squares[i] = (frame.errors[i] - Vector4::from(near).dot(&Vector4::from(self.blur))).powi(2));
+        with_neighbours(&frame.errors, layout).for_each(|(i, near)| {
+            squares[i] = (frame.errors[i] - Vector4::from(near).dot(&Vector4::from(self.blur))).powi(2)
+        });
         pooled(&squares, layout)
     }
 
@@ -207,14 +242,19 @@ let signs: Vec<Vec<f64>> = held.iter().zip(maps).map(|(frame, map)| normal.judge
         let mut novelty = self.judge(frame, self.squares(frame, basis));
         // A wrong motion shows in the innovation, and not in what the coordinates leave.
         if let Some(layout) = basis.units.picture() {
-            let moved = pooled(&frame.innovation.iter().map(|error| error * error).collect::<Vec<_>>(), layout);
-            novelty.map.iter_mut().zip(moved).for_each(|(ratio, moved)| *ratio = ratio.max(moved / self.usual_move));
+            let moved =
+                pooled(&frame.innovation.iter().map(|error| error * error).collect::<Vec<_>>(), layout);
+            novelty
+                .map
+                .iter_mut()
+                .zip(moved)
+                .for_each(|(ratio, moved)| *ratio = ratio.max(moved / self.usual_move));
         }
         novelty
     }
 
     fn judge(&self, frame: &Strayed, mut map: Vec<f32>) -> Novelty {
-map.iter_mut().zip(&self.usual).for_each(|(error, usual)| *error /= usual);
+        map.iter_mut().zip(&self.usual).for_each(|(error, usual)| *error /= usual);
         let worst = f64::from(map.iter().copied().fold(1e-3, f32::max)).ln();
         let signs = [frame.signs[0], frame.signs[1], if frame.signs[0].is_nan() { f64::NAN } else { worst }];
 

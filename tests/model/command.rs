@@ -10,7 +10,14 @@ use crate::support::{FLAG, altered, reversed, rhythm};
 
 fn attempt(folder: &Path, arguments: &str, input: &[u8]) -> Output {
     let mut command = Command::new(env!("CARGO_BIN_EXE_framefold"));
-    let mut child = command.args(arguments.split(' ')).current_dir(folder).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut child = command
+        .args(arguments.split(' '))
+        .current_dir(folder)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     child.stdin.take().unwrap().write_all(input).unwrap();
     child.wait_with_output().unwrap()
 }
@@ -26,18 +33,38 @@ fn run(folder: &Path, arguments: &str) -> String {
 #[test]
 fn the_demo_needs_nothing_but_the_program() {
     let folder = tempfile::tempdir().unwrap();
-    let output = Command::new(env!("CARGO_BIN_EXE_framefold")).args(["demo", "-o"]).arg(folder.path()).env("PATH", "").output().unwrap();
+    let output = Command::new(env!("CARGO_BIN_EXE_framefold"))
+        .args(["demo", "-o"])
+        .arg(folder.path())
+        .env("PATH", "")
+        .output()
+        .unwrap();
     assert!(output.status.success());
     assert_eq!(io::read(folder.path().join("texture.gif")).unwrap().len(), 150);
-    assert!(std::fs::read_to_string(folder.path().join("ranking.csv")).unwrap().lines().nth(1).unwrap().starts_with("gale,"));
+    assert!(
+        std::fs::read_to_string(folder.path().join("ranking.csv"))
+            .unwrap()
+            .lines()
+            .nth(1)
+            .unwrap()
+            .starts_with("gale,")
+    );
 }
 
 #[test]
 fn a_table_goes_through_every_verb_and_keeps_its_other_columns() {
     let folder = tempfile::tempdir().unwrap();
     let (here, series) = (folder.path(), rhythm(400, 0.05, 1).0);
-    let row = |t: usize| format!("{},{},run A\n", 0.5 * t as f64, series.frame::<f64>(t).iter().map(f64::to_string).collect::<Vec<_>>().join(","));
-    let table: String = std::iter::once("time,a,b,c,d,note\n".to_string()).chain((0..400).filter(|t| !(50..53).contains(t)).map(row)).collect();
+    let row = |t: usize| {
+        format!(
+            "{},{},run A\n",
+            0.5 * t as f64,
+            series.frame::<f64>(t).iter().map(f64::to_string).collect::<Vec<_>>().join(",")
+        )
+    };
+    let table: String = std::iter::once("time,a,b,c,d,note\n".to_string())
+        .chain((0..400).filter(|t| !(50..53).contains(t)).map(row))
+        .collect();
     std::fs::write(here.join("in.csv"), &table).unwrap();
     let said = run(here, "fit in.csv -o m.ffm");
     let chosen = said.lines().find_map(|line| line.strip_prefix("settings")).unwrap().trim();
@@ -45,11 +72,24 @@ fn a_table_goes_through_every_verb_and_keeps_its_other_columns() {
     assert!(std::fs::read(here.join("m.ffm")).unwrap() == std::fs::read(here.join("again.ffm")).unwrap());
     assert!(run(here, "info m.ffm").contains("4 channels"));
 
-    let lines = |name: &str| std::fs::read_to_string(here.join(name)).unwrap().lines().map(String::from).collect::<Vec<_>>();
-    for (arguments, rows) in [("smooth in.csv", 397), ("smooth in.csv --fill", 400), ("smooth in.csv -m m.ffm --std s.csv --latents z.csv", 397), ("filter in.csv -m m.ffm", 397)] {
+    let lines = |name: &str| {
+        std::fs::read_to_string(here.join(name)).unwrap().lines().map(String::from).collect::<Vec<_>>()
+    };
+    for (arguments, rows) in [
+        ("smooth in.csv", 397),
+        ("smooth in.csv --fill", 400),
+        ("smooth in.csv -m m.ffm --std s.csv --latents z.csv", 397),
+        ("filter in.csv -m m.ffm", 397),
+    ] {
         run(here, &format!("{arguments} -o out.csv"));
         let lines = lines("out.csv");
-        assert!(lines.len() == rows + 1 && lines[0] == "time,a,b,c,d,note" && lines[2].starts_with("0.5,") && lines[2].ends_with(",run A"), "{arguments}");
+        assert!(
+            lines.len() == rows + 1
+                && lines[0] == "time,a,b,c,d,note"
+                && lines[2].starts_with("0.5,")
+                && lines[2].ends_with(",run A"),
+            "{arguments}"
+        );
     }
     for (arguments, header, rows) in [
         ("decode z.csv -m m.ffm", "a,b,c,d", 397),
@@ -61,8 +101,13 @@ fn a_table_goes_through_every_verb_and_keeps_its_other_columns() {
         run(here, &format!("{arguments} -o out.csv"));
         assert_eq!((lines("out.csv")[0].as_str(), lines("out.csv").len()), (header, rows + 1), "{arguments}");
     }
-    let record: serde_json::Value = serde_json::from_str(run(here, "-q score in.csv -m m.ffm --json --per-frame terms.csv").trim()).unwrap();
-    let total: f64 = lines("terms.csv")[1..].iter().map(|line| line.rsplit(',').next().unwrap().parse::<f64>().unwrap()).sum();
+    let record: serde_json::Value =
+        serde_json::from_str(run(here, "-q score in.csv -m m.ffm --json --per-frame terms.csv").trim())
+            .unwrap();
+    let total: f64 = lines("terms.csv")[1..]
+        .iter()
+        .map(|line| line.rsplit(',').next().unwrap().parse::<f64>().unwrap())
+        .sum();
     assert!((record["log_evidence"].as_f64().unwrap() - total).abs() < 1e-6 && record["frames"] == 397);
 
     let streamed = attempt(here, "filter - -m m.ffm", table.as_bytes());
@@ -73,7 +118,8 @@ fn a_table_goes_through_every_verb_and_keeps_its_other_columns() {
 fn labelled_folders_train_a_classifier_that_can_be_saved_and_tested() {
     let folder = tempfile::tempdir().unwrap();
     for (seed, part) in (0..).zip(["train", "train", "train", "test"]) {
-        for (label, frames) in [("on", rhythm(50, 0.1, seed).0), ("back", reversed(&rhythm(50, 0.1, seed).0))] {
+        for (label, frames) in [("on", rhythm(50, 0.1, seed).0), ("back", reversed(&rhythm(50, 0.1, seed).0))]
+        {
             let place = folder.path().join(part).join(label);
             std::fs::create_dir_all(&place).unwrap();
             io::write(place.join(format!("{seed}.npy")), &frames).unwrap();
@@ -90,18 +136,31 @@ fn labelled_folders_train_a_classifier_that_can_be_saved_and_tested() {
 fn bad_input_gets_a_message_and_harms_no_output() {
     let folder = tempfile::tempdir().unwrap();
     let (here, series) = (folder.path(), rhythm(100, 0.05, 1).0);
-    for (name, frames) in [("good", series.clone()), ("one", series.slice(0..1)), ("roll", scenes::roll(50, 1).frames), ("flag", FLAG.slice(0..20))] {
+    for (name, frames) in [
+        ("good", series.clone()),
+        ("one", series.slice(0..1)),
+        ("roll", scenes::roll(50, 1).frames),
+        ("flag", FLAG.slice(0..20)),
+    ] {
         io::write(here.join(format!("{name}.npy")), &frames).unwrap();
     }
     let infinite = altered(&series, |t, _, value| if t == 7 { f64::INFINITY } else { value }).to_rows();
-    std::fs::write(here.join("bad.csv"), infinite.row_iter().map(|row| format!("{},{}\n", row[0], row[1])).collect::<String>()).unwrap();
+    std::fs::write(
+        here.join("bad.csv"),
+        infinite.row_iter().map(|row| format!("{},{}\n", row[0], row[1])).collect::<String>(),
+    )
+    .unwrap();
     run(here, "fit good.npy -o m.ffm");
     run(here, "fit flag.npy -o big.ffm");
     run(here, "fit flag.npy --size 18x12 -o small.ffm");
     // The model remembers to resize.
     run(here, "smooth flag.npy -m small.ffm -o out.npy");
     assert_eq!(io::read(here.join("out.npy")).unwrap().shape(), [12, 18, 3]);
-    assert!(String::from_utf8(attempt(here, "score flag.npy -m big.ffm -m small.ffm", b"").stderr).unwrap().contains("cannot be compared"));
+    assert!(
+        String::from_utf8(attempt(here, "score flag.npy -m big.ffm -m small.ffm", b"").stderr)
+            .unwrap()
+            .contains("cannot be compared")
+    );
 
     std::fs::write(here.join("keep.npy"), "precious").unwrap();
     for (arguments, code, words) in [

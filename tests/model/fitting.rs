@@ -12,9 +12,20 @@ use crate::support::{CUBE, FLAG, altered, fit, normals, rhythm, with_threads, wo
 fn assert_sound(model: &Model, input: &Sequence) {
     let smoothed = model.smooth_with_std(input).unwrap();
     let forecast = model.forecast(input, 3).unwrap();
-    let sample = |looped| model.sample_with(&SampleOptions { frames: 20, looped, ..SampleOptions::default() }).unwrap().frames;
+    let sample = |looped| {
+        model.sample_with(&SampleOptions { frames: 20, looped, ..SampleOptions::default() }).unwrap().frames
+    };
     let decoded = model.decode(&model.embed(input).unwrap()).unwrap();
-    for frames in [smoothed.mean, smoothed.std.unwrap(), forecast.mean, forecast.std, sample(false), sample(true), decoded, model.filter(input).unwrap().mean] {
+    for frames in [
+        smoothed.mean,
+        smoothed.std.unwrap(),
+        forecast.mean,
+        forecast.std,
+        sample(false),
+        sample(true),
+        decoded,
+        model.filter(input).unwrap().mean,
+    ] {
         assert!(frames.values().to_vec::<f64>().iter().all(|value| value.is_finite()));
     }
     assert!(model.log_evidence(input).unwrap().is_finite());
@@ -31,7 +42,13 @@ fn the_cube_gets_two_curved_latents_that_carry_over_to_unseen_frames() {
 #[test]
 fn linear_dynamics_are_told_from_the_noise_that_they_are_seen_through() {
     let matrix = dmatrix![0.9, 0.3; -0.3, 0.85];
-    let truth = LinearPrior::new(matrix.clone(), &dmatrix![0.1, 0.03; 0.03, 0.1], DMatrix::identity(2, 2), Gaussian::isotropic(dvector![0.0, 0.0], 1.0)).unwrap();
+    let truth = LinearPrior::new(
+        matrix.clone(),
+        &dmatrix![0.1, 0.03; 0.03, 0.1],
+        DMatrix::identity(2, 2),
+        Gaussian::isotropic(dvector![0.0, 0.0], 1.0),
+    )
+    .unwrap();
     let mut normal = normals(1);
     let seen = truth.sample(8000, &mut StdRng::seed_from_u64(2)).map(|value| value + 0.5 * normal());
     let (learned, noise) = LinearPrior::fit(&[seen], 1).unwrap();
@@ -45,9 +62,13 @@ fn linear_dynamics_are_told_from_the_noise_that_they_are_seen_through() {
 fn awkward_data_gives_a_sound_model() {
     let series = rhythm(200, 0.05, 1).0;
     let padded = |t: usize| [series.frame::<f64>(t), vec![0.0, series.frame::<f64>(t)[0]]].concat();
-    let repeated = Sequence::concat(&(0..60).map(|t| FLAG.slice(t / 20..t / 20 + 1)).collect::<Vec<_>>()).unwrap();
+    let repeated =
+        Sequence::concat(&(0..60).map(|t| FLAG.slice(t / 20..t / 20 + 1)).collect::<Vec<_>>()).unwrap();
     let cases = [
-        ("a constant channel and a duplicated one", vec![Sequence::new((0..200).flat_map(padded).collect::<Vec<_>>(), &[6]).unwrap()]),
+        (
+            "a constant channel and a duplicated one",
+            vec![Sequence::new((0..200).flat_map(padded).collect::<Vec<_>>(), &[6]).unwrap()],
+        ),
         ("a black border", vec![scenes::cube(120, 16, 1).frames]),
         ("one channel", vec![Sequence::new(series.to_rows().column(0).as_slice().to_vec(), &[]).unwrap()]),
         ("thirty frames", vec![FLAG.slice(0..30)]),
@@ -57,14 +78,28 @@ fn awkward_data_gives_a_sound_model() {
         ("many short sequences", (0..60).map(|i| series.slice(3 * i..3 * i + 3)).collect()),
         ("huge units", vec![altered(&series, |_, _, value| value * 1e100)]),
         ("tiny units", vec![altered(&series, |_, _, value| value * 1e-100)]),
-        ("gaps", vec![altered(&series, |t, i, value| if (t + 3 * i) % 7 == 0 || (90..110).contains(&t) { f64::NAN } else { value })]),
-        ("lost pixels", vec![altered(&FLAG.slice(0..40), |t, i, value| if i < 90 || t == 7 { f64::NAN } else { value })]),
-        ("one late step", vec![Sequence::new((0..100).map(|t| f64::from(t > 95)).collect::<Vec<_>>(), &[]).unwrap()]),
+        (
+            "gaps",
+            vec![altered(&series, |t, i, value| {
+                if (t + 3 * i) % 7 == 0 || (90..110).contains(&t) { f64::NAN } else { value }
+            })],
+        ),
+        (
+            "lost pixels",
+            vec![altered(&FLAG.slice(0..40), |t, i, value| if i < 90 || t == 7 { f64::NAN } else { value })],
+        ),
+        (
+            "one late step",
+            vec![Sequence::new((0..100).map(|t| f64::from(t > 95)).collect::<Vec<_>>(), &[]).unwrap()],
+        ),
     ];
     for (name, sequences) in cases {
         println!("{name}");
         for dynamics in [None, Some(DynamicsKind::Successors), Some(DynamicsKind::Gpdm)] {
-            assert_sound(&Model::fit(&sequences, &Settings { dynamics, ..Settings::default() }).unwrap(), &sequences[0]);
+            assert_sound(
+                &Model::fit(&sequences, &Settings { dynamics, ..Settings::default() }).unwrap(),
+                &sequences[0],
+            );
         }
     }
 }
@@ -80,12 +115,24 @@ fn hopeless_data_and_settings_get_a_message_with_the_cause() {
     let cases = [
         (vec![series.slice(0..1)], settings(|_| ()), "has 1 frame"),
         (vec![altered(&series, |_, _, _| 7.0)], settings(|_| ()), "constant"),
-        (vec![altered(&series, |_, i, value| if i == 2 { f64::NAN } else { value })], settings(|_| ()), "channel 2 is always missing"),
-        (vec![altered(&series, |t, i, value| if (t, i) == (7, 1) { f64::INFINITY } else { value })], settings(|_| ()), "frame 7, channel 1 is infinite"),
+        (
+            vec![altered(&series, |_, i, value| if i == 2 { f64::NAN } else { value })],
+            settings(|_| ()),
+            "channel 2 is always missing",
+        ),
+        (
+            vec![altered(&series, |t, i, value| if (t, i) == (7, 1) { f64::INFINITY } else { value })],
+            settings(|_| ()),
+            "frame 7, channel 1 is infinite",
+        ),
         (vec![series.clone(), scenes::roll(50, 1).frames], settings(|_| ()), "3 channels"),
         (vec![series.clone()], settings(|settings| settings.dim = Some(1000)), "past the limit"),
         (vec![series.clone()], settings(|settings| settings.lambda = Some(f64::NAN)), "past the limit"),
-        (vec![series.clone()], settings(|settings| (settings.paper, settings.order) = (true, Some(2))), "--order has no meaning with --paper"),
+        (
+            vec![series.clone()],
+            settings(|settings| (settings.paper, settings.order) = (true, Some(2))),
+            "--order has no meaning with --paper",
+        ),
         (vec![FLAG.clone()], settings(|settings| settings.budget = Some(0.001)), "--budget"),
     ];
     for (sequences, settings, words) in cases {
@@ -97,10 +144,20 @@ fn hopeless_data_and_settings_get_a_message_with_the_cause() {
 #[test]
 fn no_transition_is_learned_across_sequences() {
     // Each clip climbs steadily, and ends far from where the next one starts.
-    let clip = |len: usize, start: f64| Sequence::new((0..len).map(|t| start + 0.1 * t as f64 + 1e-3 * (t as f64).sin()).collect::<Vec<_>>(), &[]).unwrap();
+    let clip = |len: usize, start: f64| {
+        Sequence::new(
+            (0..len).map(|t| start + 0.1 * t as f64 + 1e-3 * (t as f64).sin()).collect::<Vec<_>>(),
+            &[],
+        )
+        .unwrap()
+    };
     for dynamics in [DynamicsKind::Linear, DynamicsKind::Gpdm] {
-        let settings = Settings { dynamics: Some(dynamics), kernel: Some(KernelKind::Linear), ..Settings::default() };
-        let forecast = Model::fit(&[clip(40, 0.0), clip(7, 50.0), clip(113, -30.0)], &settings).unwrap().forecast(&clip(40, 0.0), 1).unwrap();
+        let settings =
+            Settings { dynamics: Some(dynamics), kernel: Some(KernelKind::Linear), ..Settings::default() };
+        let forecast = Model::fit(&[clip(40, 0.0), clip(7, 50.0), clip(113, -30.0)], &settings)
+            .unwrap()
+            .forecast(&clip(40, 0.0), 1)
+            .unwrap();
         let (mean, std) = (forecast.mean.frame::<f64>(0)[0], forecast.std.frame::<f64>(0)[0]);
         assert!((mean - 4.0).abs() < 0.1 && std < 0.3, "{dynamics:?}: {mean} ± {std}");
     }
@@ -141,7 +198,9 @@ fn a_long_series_is_learned_from_landmarks_and_a_bounded_number_of_frames() {
 
 #[test]
 fn past_its_budget_a_model_keeps_stretches() {
-    let model = Model::fit(std::slice::from_ref(&FLAG), &Settings { budget: Some(0.2), ..Settings::default() }).unwrap();
+    let model =
+        Model::fit(std::slice::from_ref(&FLAG), &Settings { budget: Some(0.2), ..Settings::default() })
+            .unwrap();
     assert!((30..=200_000 / FLAG.width()).contains(&model.summary().frames_kept));
     assert_sound(&model, &FLAG.slice(0..10));
 }
@@ -150,11 +209,25 @@ fn past_its_budget_a_model_keeps_stretches() {
 fn a_gpdm_keeps_its_rhythm_with_or_without_a_refined_path() {
     let (seen, clean) = rhythm(400, 0.02, 1);
     for (order, refine_path) in [(1, false), (2, false), (2, true)] {
-        let settings = Settings { dynamics: Some(DynamicsKind::Gpdm), order: Some(order), refine_path, ..Settings::default() };
-        let sample = Model::fit(std::slice::from_ref(&seen), &settings).unwrap().sample(2000, &mut StdRng::seed_from_u64(1)).unwrap();
+        let settings = Settings {
+            dynamics: Some(DynamicsKind::Gpdm),
+            order: Some(order),
+            refine_path,
+            ..Settings::default()
+        };
+        let sample = Model::fit(std::slice::from_ref(&seen), &settings)
+            .unwrap()
+            .sample(2000, &mut StdRng::seed_from_u64(1))
+            .unwrap();
         let late = sample.slice(1600..2000);
         let pace = |frames: &Sequence| scenes::error(&frames.slice(0..397), &frames.slice(3..400));
-        let (size, pace) = (late.to_rows().row_variance().sum() / clean.to_rows().row_variance().sum(), pace(&late) / pace(&clean));
-        assert!((0.7..1.3).contains(&size) && (0.8..1.2).contains(&pace), "order {order}: size {size}, pace {pace}");
+        let (size, pace) = (
+            late.to_rows().row_variance().sum() / clean.to_rows().row_variance().sum(),
+            pace(&late) / pace(&clean),
+        );
+        assert!(
+            (0.7..1.3).contains(&size) && (0.8..1.2).contains(&pace),
+            "order {order}: size {size}, pace {pace}"
+        );
     }
 }

@@ -10,11 +10,21 @@ fn interpolation_follows_a_plane_and_does_not_jump() {
     let latents = scenes::roll(800, 1).states;
     let plane = dmatrix![1.0, -2.0, 0.5; 3.0, 1.0, 0.0];
     let generator = Generator::new(&latents, &[Sequence::from_rows(&(&latents * &plane)).unwrap()]).unwrap();
-    let line = DMatrix::from_fn(2000, 2, |t, axis| latents[(100, axis)] + (latents[(400, axis)] - latents[(100, axis)]) * t as f64 / 2000.0);
+    let line = DMatrix::from_fn(2000, 2, |t, axis| {
+        latents[(100, axis)] + (latents[(400, axis)] - latents[(100, axis)]) * t as f64 / 2000.0
+    });
     let errors = generator.decode(&line).unwrap().to_rows() - &line * plane;
     assert!(errors.abs().mean() < 0.05, "{}", errors.abs().mean());
     assert!((errors.rows(1, 1999) - errors.rows(0, 1999)).amax() < 0.05);
-    assert!(generator.blends(&line).unwrap().iter().all(|blend| (blend.iter().map(|(_, weight)| weight).sum::<f64>() - 1.0).abs() < 1e-9));
+    assert!(
+        generator.blends(&line).unwrap().iter().all(|blend| (blend
+            .iter()
+            .map(|(_, weight)| weight)
+            .sum::<f64>()
+            - 1.0)
+            .abs()
+            < 1e-9)
+    );
 }
 
 #[test]
@@ -22,9 +32,15 @@ fn refining_lowers_the_cost_of_every_latent_and_leaves_the_picture_much_as_it_wa
     let (train, unseen) = ([scenes::cube(1000, 32, 1).frames], scenes::cube(100, 32, 2).frames);
     let map = DynamicKpca::fit(&train, &KpcaSettings::default()).unwrap();
     let latents = map.embed(&unseen).unwrap();
-    let [plain, refined] = [Generator::new(&map.latents(), &train), Generator::refined(&map, &train)].map(|generator| generator.unwrap().decode(&latents).unwrap());
-    let [before, after] = [&plain, &refined].map(|frames| (map.embed(frames).unwrap() - &latents).row_iter().map(|miss| miss.norm()).collect::<Vec<_>>());
-    let [errors, costs] = [[&plain, &refined].map(|frames| scenes::error(frames, &unseen)), [&before, &after].map(|costs| costs.iter().sum::<f64>() / 100.0)];
+    let [plain, refined] = [Generator::new(&map.latents(), &train), Generator::refined(&map, &train)]
+        .map(|generator| generator.unwrap().decode(&latents).unwrap());
+    let [before, after] = [&plain, &refined].map(|frames| {
+        (map.embed(frames).unwrap() - &latents).row_iter().map(|miss| miss.norm()).collect::<Vec<_>>()
+    });
+    let [errors, costs] = [
+        [&plain, &refined].map(|frames| scenes::error(frames, &unseen)),
+        [&before, &after].map(|costs| costs.iter().sum::<f64>() / 100.0),
+    ];
     println!("mean |f(y) - x| {costs:.3?}, image error {errors:.3?}");
     assert!(before.iter().zip(&after).all(|(before, after)| *after <= before + 0.05));
     assert!(costs[1] < 0.8 * costs[0] && errors[1] < 1.05 * errors[0]);

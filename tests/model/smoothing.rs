@@ -6,12 +6,19 @@ use crate::support::{CUBE, FLAG, FLAG_MODEL, altered, coverage, fit, rhythm};
 
 #[test]
 fn a_model_of_clean_frames_removes_noise_of_any_level_and_finds_its_track_after_a_cut() {
-    let clean = Sequence::concat(&[scenes::cube(80, 32, 2).frames, scenes::cube(180, 32, 3).frames.slice(100..180)]).unwrap();
-    let paper = Model::fit(&[scenes::cube(1200, 32, 1).frames], &Settings { paper: true, ..Settings::default() }).unwrap();
+    let clean =
+        Sequence::concat(&[scenes::cube(80, 32, 2).frames, scenes::cube(180, 32, 3).frames.slice(100..180)])
+            .unwrap();
+    let paper =
+        Model::fit(&[scenes::cube(1200, 32, 1).frames], &Settings { paper: true, ..Settings::default() })
+            .unwrap();
     for (model, noise, bar) in [(&*CUBE, 20.0, 6.0), (&*CUBE, 100.0, 12.0), (&paper, 20.0, 12.0)] {
         let noisy = scenes::with_noise(&clean, noise, 4);
         for estimate in [model.smooth(&noisy).unwrap().mean, model.filter(&noisy).unwrap().mean] {
-            let (error, at_cut) = (scenes::error(&estimate, &clean), scenes::error(&estimate.slice(79..82), &clean.slice(79..82)));
+            let (error, at_cut) = (
+                scenes::error(&estimate, &clean),
+                scenes::error(&estimate.slice(79..82), &clean.slice(79..82)),
+            );
             assert!(error < bar && at_cut < 2.0 * bar, "noise {noise}: {error}, and {at_cut} at the cut");
         }
     }
@@ -19,7 +26,11 @@ fn a_model_of_clean_frames_removes_noise_of_any_level_and_finds_its_track_after_
 
 #[test]
 fn clean_footage_that_the_model_cannot_make_comes_back_unharmed() {
-    let clean = altered(&scenes::flag(40, 24, 15.0, 2).frames, |_, i, value| if (300..330).contains(&i) { 0.0 } else { value });
+    let clean =
+        altered(
+            &scenes::flag(40, 24, 15.0, 2).frames,
+            |_, i, value| if (300..330).contains(&i) { 0.0 } else { value },
+        );
     assert!(scenes::error(&FLAG_MODEL.smooth(&clean).unwrap().mean, &clean) < 2.0);
     assert!(scenes::error(&FLAG_MODEL.filter(&clean).unwrap().mean, &clean) < 2.0);
 }
@@ -27,8 +38,13 @@ fn clean_footage_that_the_model_cannot_make_comes_back_unharmed() {
 #[test]
 fn a_mask_and_lost_frames_are_filled() {
     let clean = scenes::cube(60, 32, 2).frames;
-    let mask = Sequence::new((0..1024).map(|i| 255 * u8::from((10..20).contains(&(i / 32)))).collect::<Vec<_>>(), &[32, 32]).unwrap();
-    let holed = altered(&clean.masked(&mask).unwrap(), |t, _, value| if t % 20 == 10 { f64::NAN } else { value });
+    let mask = Sequence::new(
+        (0..1024).map(|i| 255 * u8::from((10..20).contains(&(i / 32)))).collect::<Vec<_>>(),
+        &[32, 32],
+    )
+    .unwrap();
+    let holed =
+        altered(&clean.masked(&mask).unwrap(), |t, _, value| if t % 20 == 10 { f64::NAN } else { value });
     let smoothed = CUBE.smooth_with_std(&holed).unwrap();
     assert!(scenes::error(&smoothed.mean, &clean) < 5.0);
     let std = smoothed.std.unwrap().to_rows();
@@ -39,7 +55,13 @@ fn a_mask_and_lost_frames_are_filled() {
 fn a_series_is_smoothed_from_itself_with_its_gaps_filled_and_its_spikes_discounted() {
     let (noisy, clean) = rhythm(1000, 0.2, 1);
     let lost = |t: usize, i: usize| (300..315).contains(&t) || (i == 2 && (500..600).contains(&t));
-    let damaged = altered(&noisy, |t, i, value| if lost(t, i) { f64::NAN } else { value + if [20, 60, 250, 290, 700, 730, 731].contains(&t) && i == 0 { 10.0 } else { 0.0 } });
+    let damaged = altered(&noisy, |t, i, value| {
+        if lost(t, i) {
+            f64::NAN
+        } else {
+            value + if [20, 60, 250, 290, 700, 730, 731].contains(&t) && i == 0 { 10.0 } else { 0.0 }
+        }
+    });
     let smoothed = smooth(&damaged, &Settings::default(), true).unwrap();
     assert!(scenes::error(&smoothed.mean, &clean) < 0.09);
     assert!((smoothed.mean.to_rows() - clean.to_rows()).amax() < 0.5);
@@ -48,8 +70,12 @@ fn a_series_is_smoothed_from_itself_with_its_gaps_filled_and_its_spikes_discount
 
 #[test]
 fn sharp_beats_that_recur_are_not_taken_for_spikes() {
-    let beats = altered(&rhythm(1000, 0.02, 1).0, |t, i, value| 0.2 * value + if i == 0 { [0.0, 2.0, 5.0, 2.0].get(t % 50).unwrap_or(&0.0) } else { &0.0 });
-    assert!((smooth(&beats, &Settings::default(), false).unwrap().mean.to_rows() - beats.to_rows()).amax() < 0.5);
+    let beats = altered(&rhythm(1000, 0.02, 1).0, |t, i, value| {
+        0.2 * value + if i == 0 { [0.0, 2.0, 5.0, 2.0].get(t % 50).unwrap_or(&0.0) } else { &0.0 }
+    });
+    assert!(
+        (smooth(&beats, &Settings::default(), false).unwrap().mean.to_rows() - beats.to_rows()).amax() < 0.5
+    );
 }
 
 #[test]
@@ -77,19 +103,29 @@ fn time_stamps_act_as_missing_rows() {
     assert_eq!(model.log_evidence(&stamped).unwrap(), model.log_evidence(&holed).unwrap());
     let rows = |frames: Sequence| frames.to_rows().select_rows(&[0, 1, 2, 5, 6]);
     assert_eq!(model.smooth(&stamped).unwrap().mean.to_rows(), rows(model.smooth(&holed).unwrap().mean));
-    assert!((model.filter(&stamped).unwrap().mean.to_rows() - rows(model.filter(&holed).unwrap().mean)).amax() < 0.02);
+    assert!(
+        (model.filter(&stamped).unwrap().mean.to_rows() - rows(model.filter(&holed).unwrap().mean)).amax()
+            < 0.02
+    );
 }
 
 #[test]
 fn a_tracker_gives_the_same_whether_frames_come_singly_or_together() {
-    let tiled = Model::fit(std::slice::from_ref(&FLAG), &Settings { tiles: true, ..Settings::default() }).unwrap();
+    let tiled =
+        Model::fit(std::slice::from_ref(&FLAG), &Settings { tiles: true, ..Settings::default() }).unwrap();
     let clean = scenes::flag(20, 24, 15.0, 2).frames;
     let noisy = scenes::with_noise(&clean, 20.0, 1);
     for model in [&*FLAG_MODEL, &Model::from_bytes(tiled.to_bytes().unwrap()).unwrap()] {
         let mut tracker = model.tracker().unwrap();
-        let singly = Sequence::concat(&(0..20).map(|t| tracker.push(&noisy.slice(t..t + 1)).unwrap().mean).collect::<Vec<_>>()).unwrap();
+        let singly = Sequence::concat(
+            &(0..20).map(|t| tracker.push(&noisy.slice(t..t + 1)).unwrap().mean).collect::<Vec<_>>(),
+        )
+        .unwrap();
         assert!(scenes::error(&singly, &model.filter(&noisy).unwrap().mean) < 0.01);
-        assert!(scenes::error(&singly, &clean) < 12.0 && scenes::error(&model.smooth(&noisy).unwrap().mean, &clean) < 10.0);
+        assert!(
+            scenes::error(&singly, &clean) < 12.0
+                && scenes::error(&model.smooth(&noisy).unwrap().mean, &clean) < 10.0
+        );
         assert!(model.log_evidence(&clean).unwrap() > model.log_evidence(&noisy).unwrap());
     }
 }

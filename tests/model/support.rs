@@ -26,7 +26,12 @@ pub fn rhythm(len: usize, noise: f64, seed: u64) -> (Sequence, Sequence) {
     let (mut normal, mut phase, mut clean) = (normals(seed), seed as f64, Vec::new());
     for _ in 0..len {
         phase += 0.2 + 0.005 * normal();
-        clean.extend([phase.sin(), phase.cos(), (2.0 * phase).sin(), phase.sin() - 0.5 * (2.0 * phase).cos()]);
+        clean.extend([
+            phase.sin(),
+            phase.cos(),
+            (2.0 * phase).sin(),
+            phase.sin() - 0.5 * (2.0 * phase).cos(),
+        ]);
     }
     let noisy: Vec<f64> = clean.iter().map(|value| value + noise * normal()).collect();
     (Sequence::new(noisy, &[4]).unwrap(), Sequence::new(clean, &[4]).unwrap())
@@ -35,24 +40,34 @@ pub fn rhythm(len: usize, noise: f64, seed: u64) -> (Sequence, Sequence) {
 /// The sequence with each value replaced by `change(frame, index in the frame, value)`.
 pub fn altered(sequence: &Sequence, change: impl Fn(usize, usize, f64) -> f64) -> Sequence {
     let width = sequence.width();
-    let values: Vec<f64> = sequence.values().to_vec::<f64>().into_iter().enumerate().map(|(i, value)| change(i / width, i % width, value)).collect();
+    let values: Vec<f64> = sequence
+        .values()
+        .to_vec::<f64>()
+        .into_iter()
+        .enumerate()
+        .map(|(i, value)| change(i / width, i % width, value))
+        .collect();
     Sequence::new(values, sequence.shape()).unwrap()
 }
 
 pub fn reversed(sequence: &Sequence) -> Sequence {
-    Sequence::concat(&(0..sequence.len()).rev().map(|t| sequence.slice(t..t + 1)).collect::<Vec<_>>()).unwrap()
+    Sequence::concat(&(0..sequence.len()).rev().map(|t| sequence.slice(t..t + 1)).collect::<Vec<_>>())
+        .unwrap()
 }
 
 /// R² of the worst true coordinate, after the best affine map from the latents.
 pub fn worst_r2(latents: &DMatrix<f64>, truth: &DMatrix<f64>) -> f64 {
     let design = latents.clone().insert_column(0, 1.0);
     let residuals = truth - &design * design.clone().svd(true, true).solve(truth, 1e-12).unwrap();
-    (0..truth.ncols()).map(|i| 1.0 - residuals.column(i).variance() / truth.column(i).variance()).fold(1.0, f64::min)
+    (0..truth.ncols())
+        .map(|i| 1.0 - residuals.column(i).variance() / truth.column(i).variance())
+        .fold(1.0, f64::min)
 }
 
 /// The share of values that lie within 1.645 standard deviations of the mean.
 pub fn coverage(mean: &Sequence, std: &Sequence, truth: &Sequence) -> f64 {
-    let inside = (mean.to_rows() - truth.to_rows()).zip_map(&std.to_rows(), |error, std| f64::from(error.abs() <= 1.645 * std));
+    let inside = (mean.to_rows() - truth.to_rows())
+        .zip_map(&std.to_rows(), |error, std| f64::from(error.abs() <= 1.645 * std));
     inside.mean()
 }
 

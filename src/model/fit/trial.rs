@@ -157,7 +157,8 @@ impl Trial {
             let mut forward = Forward::new(process, 0.0)?;
             past.iter().try_for_each(|frame| forward.step(process, frame).map(drop))?;
             let mut total = 0.0;
-            for (frame, estimate) in future.iter().take(horizon).zip(forward.forecast(process, PATHS, false)?) {
+            for (frame, estimate) in future.iter().take(horizon).zip(forward.forecast(process, PATHS, false)?)
+            {
                 let error = self
                     .lesson
                     .basis

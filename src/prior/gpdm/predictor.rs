@@ -148,7 +148,7 @@ impl Gpdm {
     fn distances(&self, states: &DMatrix<f64>) -> DMatrix<f64> {
         let (m, p) = self.inducing.shape();
         let mut features = DMatrix::zeros(m + p, states.ncols());
-        pulp::Arch::new().dispatch(
+        crate::linalg::dispatch(
             #[inline(always)]
             || {
                 for (column, state) in

@@ -109,7 +109,7 @@ impl Beam {
             .select_columns(&anchors.iter().map(|&anchor| anchor as usize).collect::<Vec<_>>());
         let (merged, leaps) = means.as_mut_slice().split_at_mut(survivors * dim);
         leaps.chunks_mut(dim).for_each(|mean| add_scaled(mean, 1.0, average.as_slice()));
-        pulp::Arch::new().dispatch(
+        crate::linalg::dispatch(
             #[inline(always)]
             || {
                 for ((&anchor, weight), carried) in
@@ -177,12 +177,17 @@ impl Beam {
         )
     }
 
-        /// The state at each later step. Only the anchors are drawn, along so many independent `paths`.
-    pub fn future<'a>(&self, dynamics: &'a Successors, paths: usize) -> impl Iterator<Item = Result<Gaussian>> + use<'a> {
+    /// The state at each later step. Only the anchors are drawn, along so many independent `paths`.
+    pub fn future<'a>(
+        &self,
+        dynamics: &'a Successors,
+        paths: usize,
+    ) -> impl Iterator<Item = Result<Gaussian>> + use<'a> {
         let mut rng = self.rng.clone();
         let picked: Vec<usize> = (0..paths).map(|_| pick(self.weights.iter().copied(), &mut rng)).collect();
         let mut anchors: Vec<usize> = picked.iter().map(|&index| self.anchors[index] as usize).collect();
-        let (mut means, mut covariance) = (self.means.select_columns(&picked), mul_tr(&self.factor, &self.factor));
+        let (mut means, mut covariance) =
+            (self.means.select_columns(&picked), mul_tr(&self.factor, &self.factor));
         std::iter::repeat_with(move || {
             anchors.iter_mut().for_each(|anchor| *anchor = dynamics.next_anchor(*anchor, &mut rng));
             means = mul(&dynamics.matrix, &means) + dynamics.inputs.select_columns(&anchors);
@@ -228,7 +233,7 @@ impl Successors {
         let factor = cholesky(&self.noise)? * temperature;
         Ok(std::iter::repeat_with(move || {
             anchor = self.next_anchor(anchor, &mut rng);
-state = perturb(&self.matrix * &state + self.inputs.column(anchor), &factor, &mut rng);
+            state = perturb(&self.matrix * &state + self.inputs.column(anchor), &factor, &mut rng);
             state.clone()
         }))
     }

@@ -128,7 +128,7 @@ impl<'a> PathScorer<'a> {
         let power = self.tail + dim as u32;
         // Below this ratio the likelihood is under 1e-20, and its powers would be slow subnormals.
         let least_ratio = 1e-20f32.powf(2.0 / power as f32);
-        let (best, mass) = pulp::Arch::new().dispatch(
+        let (best, mass) = crate::linalg::dispatch(
             #[inline(always)]
             || {
                 // Floats that are not negative order as their bits do, and integer minima vectorise.
