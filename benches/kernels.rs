@@ -1,8 +1,9 @@
 //! The numerical parts, each through its public interface.
 
 use std::hint::black_box;
+use std::time::Duration;
 
-use criterion::{Criterion, criterion_group, criterion_main};
+use criterion::Criterion;
 use framefold::inference::{Unscented, simulate, smooth};
 use framefold::inverse::{DynamicKpca, KpcaSettings};
 use framefold::nalgebra::DMatrix;
@@ -68,9 +69,10 @@ fn gpdm(criterion: &mut Criterion) {
     });
 }
 
-criterion_group! {
-    name = benches;
-    config = Criterion::default().sample_size(10).warm_up_time(std::time::Duration::from_millis(500)).measurement_time(std::time::Duration::from_secs(2));
-    targets = kernel_pca, unscented_smoother, gpdm
+fn main() {
+    let quick = Criterion::default().sample_size(10).warm_up_time(Duration::from_millis(500));
+    let mut criterion = quick.measurement_time(Duration::from_millis(2000)).configure_from_args();
+    kernel_pca(&mut criterion);
+    unscented_smoother(&mut criterion);
+    gpdm(&mut criterion);
 }
-criterion_main!(benches);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use criterion::{Criterion, criterion_group, criterion_main};
+use criterion::Criterion;
 use framefold::{FALSE_ALARM_RATE, Model, SampleOptions, Sequence, Settings, scenes, smooth};
 
 fn verbs(criterion: &mut Criterion) {
@@ -39,9 +39,8 @@ fn verbs(criterion: &mut Criterion) {
     }
 }
 
-criterion_group! {
-    name = benches;
-    config = Criterion::default().sample_size(10).warm_up_time(Duration::from_millis(100)).measurement_time(Duration::from_millis(500));
-    targets = verbs
+fn main() {
+    let quick = Criterion::default().sample_size(10).warm_up_time(Duration::from_millis(100));
+    let mut criterion = quick.measurement_time(Duration::from_millis(500)).configure_from_args();
+    verbs(&mut criterion);
 }
-criterion_main!(benches);

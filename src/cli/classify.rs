@@ -126,7 +126,10 @@ impl Classify {
             .collect();
         match (pairs.is_empty(), self.json) {
             (true, _) => Ok(()),
-            (_, true) => Ok(progress.note(&tally(&Confusion::new(&pairs)))),
+            (_, true) => {
+                progress.note(&tally(&Confusion::new(&pairs)));
+                Ok(())
+            }
             (_, false) => print(format!("\n{}", tally(&Confusion::new(&pairs)))),
         }
     }

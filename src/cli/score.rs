@@ -58,7 +58,9 @@ impl Score {
                 for (model, total) in names.iter().zip(totals) {
                     let (each, behind) = (total / frames as f64, total - best);
                     if self.json {
-                        print(&serde_json::json!({"input": input, "model": model, "frames": frames, "log_evidence": total, "per_frame": each, "from_best": behind}).to_string())?;
+                        print(
+                            serde_json::json!({"input": input, "model": model, "frames": frames, "log_evidence": total, "per_frame": each, "from_best": behind}),
+                        )?;
                     }
                     rows.push(vec![
                         input.into(),
@@ -84,6 +86,6 @@ impl Score {
         if models.len() == 1 {
             rows.iter_mut().for_each(|row| row.truncate(5));
         }
-        if self.json { Ok(()) } else { print(&aligned(&rows, 2)) }
+        if self.json { Ok(()) } else { print(aligned(&rows, 2)) }
     }
 }

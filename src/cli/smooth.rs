@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::io;
 use crate::model::{Settings, Smoothed, smooth};
 use crate::progress::Progress;
-use crate::sequence::Sequence;
+
 use crate::tiles::Denoiser;
 
 /// Remove noise and fill gaps
@@ -53,20 +53,19 @@ impl Smooth {
             (self.std.is_some(), Settings { progress: progress.clone(), ..self.settings });
         let mut sink =
             |piece: Smoothed| outputs.push(&piece.mean, piece.std.as_ref(), piece.latents.as_ref());
-        let mut series = Vec::new();
-        if model.is_none() && settings.allows_tiles() && !io::is_read_whole(&self.input) {
+        if model.is_none()
+            && settings.allows_tiles()
+            && !io::is_read_whole(&self.input)
+            && self.input.as_os_str() != "-"
+        {
             // Video streams through the tiles, so its length is no concern.
             let mut denoiser = Denoiser::new(None, with_std, progress);
-            reading.for_each_batch(&self.input, "smoothing", |frames| match frames.image_shape() {
-                Some(_) => denoiser.push(&frames)?.into_iter().try_for_each(|piece| sink(piece.into())),
-                None => Ok(series.push(frames)),
+            reading.for_each_batch(&self.input, "smoothing", |frames| {
+                denoiser.push(&frames)?.into_iter().try_for_each(|piece| sink(piece.into()))
             })?;
             denoiser.finish()?.into_iter().try_for_each(|piece| sink(piece.into()))?;
         } else {
-            series.push(reading.read_one(&self.input)?);
-        }
-        if !series.is_empty() {
-            let input = Sequence::concat(&series)?;
+            let input = reading.read_one(&self.input)?;
             let input = if self.fill { input.on_grid()? } else { input };
             match model {
                 Some(model) => model.smooth_in_pieces(&input, with_std, &mut sink)?,

@@ -6,6 +6,9 @@ use argmin::core::{CostFunction, Executor, Gradient};
 use argmin::solver::linesearch::MoreThuenteLineSearch;
 use argmin::solver::quasinewton::LBFGS;
 
+/// A cost and its gradient.
+type Function<'a> = dyn FnMut(&[f64]) -> (f64, Vec<f64>) + 'a;
+
 struct Visit {
     point: Vec<f64>,
     cost: f64,
@@ -13,7 +16,7 @@ struct Visit {
 }
 
 struct Search<'a> {
-    function: &'a mut dyn FnMut(&[f64]) -> (f64, Vec<f64>),
+    function: &'a mut Function<'a>,
     /// L-BFGS asks for the cost and the gradient of one point separately.
     last: Option<Visit>,
     best: (f64, Vec<f64>),

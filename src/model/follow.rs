@@ -55,6 +55,9 @@ impl Follower {
         let (process, mut estimates) = (&whole.process, Vec::new());
         for (skipped, run) in input.unbroken_runs(&mut self.step) {
             self.forward.skip(process, skipped)?;
+            if skipped > 0 {
+                self.recent.clear();
+            }
             for batch in whole.basis.units.batches(&run) {
                 for mut frame in whole.basis.measure(&batch)? {
                     progress.check()?;

@@ -90,7 +90,7 @@ impl Restorer {
             let mut values = estimate.values().to_vec::<T>();
             values.par_chunks_mut(input.width()).enumerate().for_each(|(t, out)| {
                 for ((slot, seen), edge) in out.iter_mut().zip(input.frame::<f64>(t)).zip(edges(&estimate.frame(t), layout)) {
-                    let (own, doubt): (f64, f64) = ((*slot).into(), slope * f64::from(edge) + level);
+                    let (own, doubt): (f64, f64) = (Into::<f64>::into(*slot), slope * f64::from(edge) + level);
                     let change = (seen - own) * doubt / (doubt + noise);
                     *slot = T::nearest(if change.is_nan() { own } else { own + change });
                 }

@@ -237,14 +237,10 @@ impl Forward {
         let (dim, seen) = (process.atlas.dim(), frame.seen() as f64);
         let mut prior = single.belief().leading(dim);
         let mut sighting = self.updater.sight(&process.atlas, &prior, frame, extra)?;
-        if let Some(observation) = &process.unscented {
-            let update = observation.update(self.steps - 1, single.belief(), frame, extra)?;
-            self.prior = Some(prior);
-            return single.accept(update.posterior).map(|()| (update.log_evidence, sighting.distance));
-        }
         // A sequence may begin as the training sequences did, or anywhere.
-        let chance = if self.seen_any { RESTART } else { 0.5 };
-        let (mut log_evidence, distance) = (sighting.log_evidence + (1.0 - chance).ln(), sighting.distance);
+        let chance: f64 = if self.seen_any { RESTART } else { 0.5 };
+        let mut log_chance = (1.0 - chance).ln();
+        let (mut log_evidence, distance) = (sighting.log_evidence + log_chance, sighting.distance);
         // A restart is tried only where it could matter.
         if !self.seen_any
             || sighting.stray > 12.0 + 3.0 * dim as f64
@@ -254,12 +250,16 @@ impl Forward {
             let rival = fresh.log_evidence + chance.ln();
             if rival > log_evidence {
                 single.restart(anywhere.clone(), chain.dynamics())?;
-                (sighting, prior) = (fresh, anywhere.leading(dim));
+                (sighting, prior, log_chance) = (fresh, anywhere.leading(dim), chance.ln());
             }
             log_evidence = log_sum_exp(&[log_evidence, rival]);
         }
         self.prior = Some(prior);
-        single.accept(sighting.posterior(single.belief())).map(|()| (log_evidence, distance))
+        let Some(observation) = &process.unscented else {
+            return single.accept(sighting.posterior(single.belief())).map(|()| (log_evidence, distance));
+        };
+        let update = observation.update(self.steps - 1, single.belief(), frame, extra)?;
+        single.accept(update.posterior).map(|()| (update.log_evidence + log_chance, distance))
     }
 }
 

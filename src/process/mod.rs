@@ -26,14 +26,14 @@ use crate::state_space::Dynamics;
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Chain {
     Linear(LinearPrior),
-    Gpdm(Gpdm),
+    Gpdm(Box<Gpdm>),
 }
 
 impl Chain {
     fn dynamics(&self) -> &dyn Dynamics {
         match self {
             Self::Linear(prior) => prior,
-            Self::Gpdm(predictor) => predictor,
+            Self::Gpdm(predictor) => &**predictor,
         }
     }
 }

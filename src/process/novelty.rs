@@ -14,10 +14,11 @@ use crate::linalg::{cholesky, evenly_spaced, mul, outer, solve_lower, view};
 /// The innovations whose mean shows a drift.
 const WINDOW: usize = 10;
 /// Errors are pooled over squares of about this share of a picture's side.
-const PATCH: f64 = 1.0 / 16.0;
+const PATCH: f64 = 1.0 / 12.0;
 
-/// Every place is allowed this many times the picture's mean squared error, beside its own.
-const RESTLESSNESS: f32 = 4.0;
+/// Beside its own usual error, every place in a picture is allowed this many times the mean over all
+/// places, both as that usually is and as it is in the present frame.
+const RESTLESSNESS: f32 = 2.0;
 
 /// The logarithms of the mean square of the whitened innovation, and of that of its recent mean, or
 /// NaN where nothing was seen. Pictures have a third sign: the error of their worst patch.
@@ -254,7 +255,12 @@ impl Normal {
     }
 
     fn judge(&self, frame: &Strayed, mut map: Vec<f32>) -> Novelty {
-        map.iter_mut().zip(&self.usual).for_each(|(error, usual)| *error /= usual);
+        let unrest = if self.levels.len() > 2 {
+            RESTLESSNESS * map.iter().sum::<f32>() / map.len() as f32
+        } else {
+            0.0
+        };
+        map.iter_mut().zip(&self.usual).for_each(|(error, usual)| *error /= usual + unrest);
         let worst = f64::from(map.iter().copied().fold(1e-3, f32::max)).ln();
         let signs = [frame.signs[0], frame.signs[1], if frame.signs[0].is_nan() { f64::NAN } else { worst }];
 

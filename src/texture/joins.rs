@@ -11,6 +11,8 @@ use crate::prior::{Graph, Timeline};
 const FADES: (usize, usize) = (6, 20);
 /// The weight of the cost of each later join, beside that of the one before it.
 const FORESIGHT: f64 = 0.6;
+/// The frames before and after a fade that count too: two moments can look alike and yet be out of step.
+const CONTEXT: usize = 12;
 
 /// For `len` steps the frames from `from` on give way to those from `to` on.
 #[derive(Clone, Copy, Debug)]
@@ -35,6 +37,8 @@ pub(crate) struct Joins {
     pub(super) all: Vec<Join>,
     /// For each frame, the discounted cost of the best joins that lie ahead; infinite at a dead end.
     pub(super) outlook: Vec<f64>,
+    /// The squared distance across a good join, over that of a step of the motion.
+    pub(super) visibility: f64,
 }
 
 impl Joins {
@@ -51,6 +55,14 @@ impl Joins {
             quantile((0..timeline.len()).filter(|&i| !timeline.is_last(i)).map(|i| apart(i, i + 1, 1)), 0.75)
                 .max(1e-12);
         let longest = timeline.sequences().map(|frames| frames.len()).max().unwrap_or(0);
+        let cost = |from: usize, to: usize, len: usize| {
+            let (own, other) = (timeline.sequence(from), timeline.sequence(to));
+            let (before, after) = (
+                CONTEXT.min(from - own.start).min(to - other.start),
+                (len + CONTEXT).min(own.end - from).min(other.end - to),
+            );
+            0.5 * (apart(from, to, len) + apart(from - before, to - before, before + after))
+        };
         // The fade is centred on the pair, as nearly as the ends of their sequences allow.
         let about = |a: usize, b: usize| {
             let (own, other) = (timeline.sequence(a), timeline.sequence(b));
@@ -67,7 +79,7 @@ impl Joins {
                 from: a - lead,
                 to: b - lead,
                 len,
-                cost: apart(a - lead, b - lead, len),
+                cost: cost(a - lead, b - lead, len),
             })
         };
         let pairs = (0..timeline.len())
@@ -77,7 +89,7 @@ impl Joins {
         let len = FADES.1.min(longest / 5).max(1);
         let long: Vec<Range<usize>> = timeline.sequences().filter(|frames| frames.len() > len).collect();
         for from in long.iter().map(|frames| frames.end - len) {
-            let costs: Vec<f64> = long.iter().map(|frames| apart(from, frames.start, len)).collect();
+            let costs: Vec<f64> = long.iter().map(|frames| cost(from, frames.start, len)).collect();
             all.extend(smallest(&costs, 3).into_iter().map(|i| Join {
                 from,
                 to: long[i].start,
@@ -87,13 +99,16 @@ impl Joins {
         }
         all.sort_by_key(|join| (join.from, join.to));
         all.dedup_by_key(|join| (join.from, join.to));
-        // A gap no wider than a step of the motion itself goes unseen.
-        let good = quantile(all.iter().map(|join| join.cost), 0.05)
-            .max(step.min(quantile(all.iter().map(|join| join.cost), 0.5)))
-            .max(1e-12);
+        // A gap well under a step of the motion itself goes unseen.
+        let good = quantile(all.iter().map(|join| join.cost), 0.05).max(0.1 * step);
         all.iter_mut().for_each(|join| join.cost /= good);
 
-        let mut joins = Self { timeline: timeline.clone(), all, outlook: vec![0.0; timeline.len()] };
+        let mut joins = Self {
+            timeline: timeline.clone(),
+            all,
+            outlook: vec![0.0; timeline.len()],
+            visibility: good / step,
+        };
         while joins.look_ahead() {}
         joins
     }

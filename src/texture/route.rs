@@ -4,13 +4,13 @@ use rand::prelude::*;
 
 use super::joins::{Join, Joins};
 
-/// At a temperature of 1, the next join lies within this many frames.
+/// At a temperature of 1, the next join lies within this many frames, or more if joins are visible.
 const REACH: f64 = 100.0;
 /// The frames after a landing by which its freshness is judged.
 const PREVIEW: usize = 24;
-/// The log odds that a join loses when its cost grows e-fold, and when its landing has had one more showing.
+/// The log odds that a join loses when its cost grows e-fold, and when its landing's showings do.
 const COST_WEIGHT: f64 = 5.0;
-const WEARINESS_WEIGHT: f64 = 2.0;
+const WEARINESS_WEIGHT: f64 = 3.5;
 /// The log odds that a join loses for having just been taken.
 const REPEAT_WEIGHT: f64 = 4.0;
 
@@ -46,14 +46,16 @@ impl Iterator for Router<'_> {
     fn next(&mut self) -> Option<Join> {
         let (joins, at) = (self.joins, self.at);
         let frames = joins.timeline.sequence(at);
-        let (soonest, reach) =
-            (at + (frames.len() / 8).min(12), (REACH / self.temperature.max(0.1)) as usize);
+        let (soonest, reach) = (
+            at + (frames.len() / 8).min(12),
+            (REACH * (1.0 + joins.visibility) / self.temperature.max(0.1)) as usize,
+        );
         let ranges = [soonest..frames.end.min(soonest + reach), soonest..frames.end, at..frames.end];
         let options =
             ranges.into_iter().map(|range| joins.leaving(range)).find(|options| !options.is_empty())?;
         let weariness = |first: usize, count: usize| {
             let shown = &self.shown[first..joins.timeline.sequence(first).end.min(first + count)];
-            shown.iter().sum::<f64>() / shown.len() as f64
+            (shown.iter().sum::<f64>() / shown.len() as f64).ln_1p()
         };
         let mut score = |index: usize| {
             let join = &joins.all[index];
@@ -63,7 +65,10 @@ impl Iterator for Router<'_> {
             // Leaving early wastes fresh frames ahead, and leaving late goes through stale ones.
             let stale = weariness(join.landing(), PREVIEW) + weariness(at, join.from - at + 1)
                 - 0.5 * weariness(join.from, PREVIEW);
-            luck - COST_WEIGHT / self.temperature.max(0.05) * cost.ln()
+            // Where even good joins show, long runs between them are worth more.
+            let merit =
+                joins.visibility.ln_1p() * ((join.from + 1 - at) as f64).ln() - COST_WEIGHT * cost.ln();
+            luck + merit / self.temperature.max(0.05)
                 - WEARINESS_WEIGHT * stale
                 - REPEAT_WEIGHT * f64::from(self.taken[index])
         };

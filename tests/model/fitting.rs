@@ -222,11 +222,11 @@ fn a_gpdm_keeps_its_rhythm_with_or_without_a_refined_path() {
         let late = sample.slice(1600..2000);
         let pace = |frames: &Sequence| scenes::error(&frames.slice(0..397), &frames.slice(3..400));
         let (size, pace) = (
-            late.to_rows().row_variance().sum() / clean.to_rows().row_variance().sum(),
+            (late.to_rows().row_variance().sum() / clean.to_rows().row_variance().sum()).sqrt(),
             pace(&late) / pace(&clean),
         );
         assert!(
-            (0.7..1.3).contains(&size) && (0.8..1.2).contains(&pace),
+            (0.8..1.2).contains(&size) && (0.8..1.2).contains(&pace),
             "order {order}: size {size}, pace {pace}"
         );
     }

@@ -10,14 +10,21 @@ fn interpolation_follows_a_plane_and_does_not_jump() {
     let latents = scenes::roll(800, 1).states;
     let plane = dmatrix![1.0, -2.0, 0.5; 3.0, 1.0, 0.0];
     let generator = Generator::new(&latents, &[Sequence::from_rows(&(&latents * &plane)).unwrap()]).unwrap();
-    let line = DMatrix::from_fn(2000, 2, |t, axis| {
-        latents[(100, axis)] + (latents[(400, axis)] - latents[(100, axis)]) * t as f64 / 2000.0
-    });
-    let errors = generator.decode(&line).unwrap().to_rows() - &line * plane;
-    assert!(errors.abs().mean() < 0.05, "{}", errors.abs().mean());
-    assert!((errors.rows(1, 1999) - errors.rows(0, 1999)).amax() < 0.05);
+    let line = |steps: usize| {
+        DMatrix::from_fn(steps, 2, |t, axis| {
+            latents[(100, axis)] + (latents[(400, axis)] - latents[(100, axis)]) * t as f64 / steps as f64
+        })
+    };
+    let errors = |steps: usize| generator.decode(&line(steps)).unwrap().to_rows() - line(steps) * &plane;
+    let largest_change = |steps: usize| {
+        let errors = errors(steps);
+        (errors.rows(1, steps - 1) - errors.rows(0, steps - 1)).amax()
+    };
+    assert!(errors(2000).abs().mean() < 0.05);
+    // A jump would stay the same size however finely it was crossed.
+    assert!(largest_change(100_000) < 0.2 * largest_change(10_000));
     assert!(
-        generator.blends(&line).unwrap().iter().all(|blend| (blend
+        generator.blends(&line(100)).unwrap().iter().all(|blend| (blend
             .iter()
             .map(|(_, weight)| weight)
             .sum::<f64>()

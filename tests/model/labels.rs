@@ -86,7 +86,8 @@ fn a_faulty_sensor_is_one_event_that_names_its_channel() {
 #[test]
 fn video_alarms_catch_a_wrong_look_and_a_wrong_motion() {
     let normal = scenes::flag(80, 24, 15.0, 1).frames;
-    assert!(FLAG_MODEL.detect(&normal, FALSE_ALARM_RATE).unwrap().events.is_empty());
+    let calm = FLAG_MODEL.detect(&normal, FALSE_ALARM_RATE).unwrap();
+    assert!(calm.events.is_empty(), "{:?} {:.1?}", calm.events, calm.scores);
 
     let blotted = altered(&normal, |t, i, value| {
         if (30..40).contains(&t) && (8..12).contains(&(i / 108)) && (20..24).contains(&(i / 3 % 36)) {

@@ -65,7 +65,11 @@ fn a_series_is_smoothed_from_itself_with_its_gaps_filled_and_its_spikes_discount
     let smoothed = smooth(&damaged, &Settings::default(), true).unwrap();
     assert!(scenes::error(&smoothed.mean, &clean) < 0.09);
     assert!((smoothed.mean.to_rows() - clean.to_rows()).amax() < 0.5);
-    assert!((0.85..0.95).contains(&coverage(&smoothed.mean, &smoothed.std.unwrap(), &noisy)));
+    assert!((0.85..0.95).contains(&coverage(
+        &smoothed.mean,
+        &smoothed.std.unwrap(),
+        &scenes::with_noise(&clean, 0.2, 9)
+    )));
 }
 
 #[test]

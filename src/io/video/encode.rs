@@ -29,7 +29,7 @@ impl Container {
 
     fn picture_codec(self) -> &'static str {
         match self {
-            Self::Mp4 | Self::Mov => "libx264 -preset veryfast -crf 17",
+            Self::Mp4 | Self::Mov => "libx264 -preset veryfast -tune film -crf 15",
             Self::Webm => "libvpx-vp9 -crf 22 -b:v 0 -deadline realtime -cpu-used 6 -row-mt 1",
             Self::Mkv => "ffv1 -level 3",
             Self::Avi => "mpeg4 -q:v 2",

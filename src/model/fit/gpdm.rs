@@ -38,5 +38,5 @@ pub(super) fn refined(
 pub(super) fn motion(latents: &[DMatrix<f64>], order: usize, progress: &Progress) -> Result<Motion> {
     let gpdm = Gpdm::fit(&transposed(latents), &GpdmSettings { order, ..GpdmSettings::default() }, progress)?;
     let blur = DMatrix::from_diagonal(&side_by_side(latents).column_variance()) * 1e-4;
-    Ok(Motion::Chain { chain: Chain::Gpdm(gpdm), anywhere: starts(latents, order, &blur)?.1 })
+    Ok(Motion::Chain { chain: Chain::Gpdm(Box::new(gpdm)), anywhere: starts(latents, order, &blur)?.1 })
 }

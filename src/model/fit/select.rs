@@ -16,7 +16,7 @@ const FEWEST_FOR_CURVES: usize = 100;
 const MOST_LINEAR: usize = 32;
 const MOST_GPDM: usize = 10;
 const MOST_SUCCESSORS: usize = 48;
-/// The held-out evidence, in nats a frame, by which the Gaussian kernel must beat the simpler one.
+/// The held-out evidence, in nats a frame, by which a plan must beat a simpler one.
 const MARGIN: f64 = 0.05;
 
 /// What the model is wanted for.
@@ -91,7 +91,13 @@ pub(super) fn flat(trial: &Trial, settings: &Settings, dynamics: DynamicsKind) -
             delays,
         ),
     };
-    trial.attempt(plan(settings, recipe, dynamics, order))
+    let tried = trial.attempt(plan(settings, recipe, dynamics, order))?;
+    if order <= 2 || settings.order.is_some() {
+        return Ok(tried);
+    }
+    // Least squares needs a high order to average noise out, where dynamics that model the noise may not.
+    let short = trial.attempt(plan(settings, recipe, dynamics, 2))?;
+    Ok(if short.evidence + MARGIN > tried.evidence { short } else { tried })
 }
 
 /// The Gaussian kernel, with these dynamics.
@@ -146,9 +152,6 @@ pub(crate) fn select(trial: &Trial, settings: &Settings, goal: Goal, is_video: b
     let horizon = (8 * lag(&trial.lesson.principal)).max(16);
     let error = |tried: &Tried| trial.forecast_errors(&tried.built.process, horizon);
     let (ours, theirs) = (error(&best)?, error(&rival)?);
-    if std::env::var("FFDEBUG").is_ok() {
-        eprintln!("h {horizon} linear {ours} ev {} successors {theirs} ev {}", best.evidence, rival.evidence);
-    }
     // Only successors keep a video's motion alive, so there they need not forecast better to win.
     Ok(if theirs < ours * if is_video { 1.5 } else { 0.9 } { rival } else { best })
 }
