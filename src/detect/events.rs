@@ -104,14 +104,12 @@ impl Open {
                     .collect(),
             ),
         };
-        let strongest = smallest(&self.excesses.iter().map(|excess| -excess).collect::<Vec<_>>(), 1)[0];
-        Event {
-            first: self.first,
-            last: self.last,
-            peak: self.peak,
-            cause: [Cause::Motion, Cause::Drift, Cause::Appearance][strongest],
-            place,
-        }
+        let cause = match place {
+            _ if self.excesses[0] > self.excesses[1] => Cause::Motion,
+            Place::Channels(_) => Cause::Drift,
+            Place::Rectangle(_) => Cause::Appearance,
+        };
+        Event { first: self.first, last: self.last, peak: self.peak, cause, place }
     }
 }
 

@@ -142,9 +142,9 @@ mod tests {
 
     #[test]
     fn with_every_frame_a_landmark_it_agrees_with_the_exact_solver() {
-        let (roll, kernel) = (crate::scenes::roll(150, 1).frames, Kernel::Gaussian { width: 4.0 });
+        let (roll, kernel) = (crate::scenes::roll(150, 1).frames, Kernel::Gaussian { width: 3.0 });
         let (glide, lambda, frames) =
-            (Glide { momentum: 0.8, jitter: 0.5 }, 1e-2, centred(roll.to_rows().transpose()).1);
+            (Glide { momentum: 0.8, jitter: 0.5 }, 1e-5, centred(roll.to_rows().transpose()).1);
         let moments = Moments::gather(std::slice::from_ref(&frames), glide, 150, |part| {
             kernel_features(kernel, &frames, &part)
         });

@@ -1,4 +1,4 @@
-//! Three ways in which a frame can stray from its prediction, and how far normal frames do.
+//! The ways in which a frame can stray from its prediction, and how far normal frames do.
 
 use std::collections::VecDeque;
 
@@ -21,7 +21,7 @@ const PATCH: f64 = 1.0 / 12.0;
 const RESTLESSNESS: f32 = 2.0;
 
 /// The logarithms of the mean square of the whitened innovation, and of that of its recent mean, or
-/// NaN where nothing was seen. Pictures have a third sign: the error of their worst patch.
+/// NaN where nothing was seen. For pictures, the error of the worst patch takes the second's place.
 type Signs = [f64; 2];
 
 /// A pass that watches the innovations.
@@ -158,7 +158,7 @@ fn pooled(values: &[f32], [height, width, channels]: [usize; 3]) -> Vec<f32> {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Normal {
     /// The mean and standard deviation of each sign.
-    levels: Vec<(f64, f64)>,
+    levels: [(f64, f64); 2],
     /// The number of frames that they come from.
     pub frames: usize,
     /// A picture's errors come in smooth blobs. These weights predict each from its neighbours,
@@ -185,7 +185,7 @@ impl Normal {
             |frame: &Strayed| frame.innovation.iter().fold(1e-8f32, |top, error| top.max(error * error));
         let usual_move = held.iter().map(largest).sum::<f32>() / held.len() as f32;
         let mut normal = Self {
-            levels: vec![(0.0, 1.0); 2 + usize::from(picture.is_some())],
+            levels: [(0.0, 1.0); 2],
             frames: held.len(),
             blur: [0.0; 4],
             usual: Vec::new(),
@@ -217,8 +217,11 @@ impl Normal {
             usual = pooled(&usual, [height, width, 1]).into_iter().map(|level| level + floor).collect();
         }
         normal.usual = usual;
-        let signs: Vec<Vec<f64>> =
-            held.iter().zip(maps).map(|(frame, map)| normal.judge(frame, map).excesses).collect();
+        let signs: Vec<Vec<f64>> = held
+            .iter()
+            .zip(maps)
+            .map(|(frame, map)| normal.judge(frame, map, picture.is_some()).excesses)
+            .collect();
         for (index, level) in normal.levels.iter_mut().enumerate() {
             let values = DVector::from_iterator(signs.len(), signs.iter().map(|signs| signs[index]));
             // No sign is trusted to be steadier than this.
@@ -240,7 +243,7 @@ impl Normal {
     }
 
     pub fn compare(&self, frame: &Strayed, basis: &Basis) -> Novelty {
-        let mut novelty = self.judge(frame, self.squares(frame, basis));
+        let mut novelty = self.judge(frame, self.squares(frame, basis), basis.units.picture().is_some());
         // A wrong motion shows in the innovation, and not in what the coordinates leave.
         if let Some(layout) = basis.units.picture() {
             let moved =
@@ -254,15 +257,12 @@ impl Normal {
         novelty
     }
 
-    fn judge(&self, frame: &Strayed, mut map: Vec<f32>) -> Novelty {
-        let unrest = if self.levels.len() > 2 {
-            RESTLESSNESS * map.iter().sum::<f32>() / map.len() as f32
-        } else {
-            0.0
-        };
+    fn judge(&self, frame: &Strayed, mut map: Vec<f32>, is_picture: bool) -> Novelty {
+        let unrest = if is_picture { RESTLESSNESS * map.iter().sum::<f32>() / map.len() as f32 } else { 0.0 };
         map.iter_mut().zip(&self.usual).for_each(|(error, usual)| *error /= usual + unrest);
         let worst = f64::from(map.iter().copied().fold(1e-3, f32::max)).ln();
-        let signs = [frame.signs[0], frame.signs[1], if frame.signs[0].is_nan() { f64::NAN } else { worst }];
+        let signs =
+            if is_picture && !frame.signs[0].is_nan() { [frame.signs[0], worst] } else { frame.signs };
 
         Novelty {
             excesses: signs
@@ -274,16 +274,9 @@ impl Normal {
         }
     }
 
-    /// The number of signs that it judges by.
-    pub fn signs(&self) -> usize {
-        self.levels.len()
-    }
-
     pub fn is_sound(&self, basis: &Basis) -> bool {
         let places =
             basis.units.picture().map_or(basis.units.reduced_len(), |[height, width, _]| height * width);
-        self.usual.len() == places
-            && (1..=3).contains(&self.levels.len())
-            && self.levels.iter().all(|level| level.1 > 0.0)
+        self.usual.len() == places && self.levels.iter().all(|level| level.1 > 0.0)
     }
 }

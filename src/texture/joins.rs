@@ -51,9 +51,9 @@ impl Joins {
                 &latents.as_slice()[b * dim..][..len * dim],
             ) / len as f64
         };
-        let step =
-            quantile((0..timeline.len()).filter(|&i| !timeline.is_last(i)).map(|i| apart(i, i + 1, 1)), 0.75)
-                .max(1e-12);
+        let steps: Vec<f64> =
+            (0..timeline.len()).filter(|&i| !timeline.is_last(i)).map(|i| apart(i, i + 1, 1)).collect();
+        let [calm, step] = [0.25, 0.75].map(|level| quantile(steps.iter().copied(), level).max(1e-12));
         let longest = timeline.sequences().map(|frames| frames.len()).max().unwrap_or(0);
         let cost = |from: usize, to: usize, len: usize| {
             let (own, other) = (timeline.sequence(from), timeline.sequence(to));
@@ -99,8 +99,8 @@ impl Joins {
         }
         all.sort_by_key(|join| (join.from, join.to));
         all.dedup_by_key(|join| (join.from, join.to));
-        // A gap well under a step of the motion itself goes unseen.
-        let good = quantile(all.iter().map(|join| join.cost), 0.05).max(0.1 * step);
+        // A gap well under the motion's own calmer steps goes unseen.
+        let good = quantile(all.iter().map(|join| join.cost), 0.05).max(0.1 * calm).max(1e-3 * step);
         all.iter_mut().for_each(|join| join.cost /= good);
 
         let mut joins = Self {

@@ -59,9 +59,9 @@ fn noise_fits_no_class() {
 fn a_faulty_sensor_is_one_event_that_names_its_channel() {
     let mut train = rhythm(2000, 0.1, 1).0;
     train.source.channels = Some(["a", "b", "c", "d"].map(String::from).into());
-    let (model, normal) = (fit(&train), rhythm(1000, 0.1, 2).0);
+    let (model, normal) = (fit(&train), rhythm(5000, 0.1, 2).0);
     let share = |rate: f64| {
-        model.detect(&normal, rate).unwrap().alarms.iter().filter(|&&alarm| alarm).count() as f64 / 1000.0
+        model.detect(&normal, rate).unwrap().alarms.iter().filter(|&&alarm| alarm).count() as f64 / 5000.0
     };
     assert!(
         share(FALSE_ALARM_RATE) < 0.005 && (0.03..0.2).contains(&share(0.1)),

@@ -8,6 +8,8 @@ mod format;
 mod generator;
 mod kpca;
 mod labels;
+#[cfg(feature = "cli")]
+mod manual;
 mod smoothing;
 mod support;
 mod textures;

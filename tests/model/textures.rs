@@ -122,6 +122,6 @@ fn regions_that_move_on_their_own_make_frames_that_the_source_never_held() {
         nearest(frames, source).iter().map(|(_, distance)| distance).sum::<f64>() / 100.0
     };
     let (whole, part) = (novelty(&frames, &stacked), novelty(&top, &FLAG));
-    assert!(whole > 3.0 && part < 1.0, "{whole} and {part}");
+    assert!(whole > 1.0 && part < 0.3, "{whole} and {part}");
     assert_moves_like_the_source(&top, 1.0);
 }

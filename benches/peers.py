@@ -1,0 +1,232 @@
+"""Times framefold beside its peers in one run, and prints ratios with quality beside them.
+
+    python benches/peers.py [JOB ...] [--clip VIDEO] [--uea PREFIX]
+
+The command is timed as a whole process, files included. Peers are timed in memory, once warmed up,
+in single precision where they allow it. Both sides may use every core. See docs/benchmarks.md.
+"""
+
+import argparse
+import json
+import re
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def timed(work: Callable[[], Any], runs: int = 3) -> tuple[float, Any]:
+    """The least seconds of so many runs after a first one, or those of one run alone, and the result."""
+    seconds, result = [], work() if runs > 1 else None
+    for _ in range(runs):
+        time.sleep(0.3)  # lets BLAS threads stop spinning
+        start = time.perf_counter()
+        result = work()
+        seconds.append(time.perf_counter() - start)
+    return min(seconds), result
+
+
+def row(job: str, peer: str, ours: float, theirs: float, quality: str = "") -> None:
+    print(f"| {job} | {peer} | {ours:.3g} s | {theirs:.3g} s | {theirs / ours:.1f}x | {quality} |", flush=True)
+
+
+def cargo(*arguments: str) -> str:
+    return subprocess.run(["cargo", *arguments], cwd=ROOT, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def kernel_seconds(name: str) -> list[float]:
+    """The time of each benchmark in kernels.rs whose name holds `name`."""
+    printed = cargo("bench", "-q", "--bench", "kernels", "--", "--output-format", "bencher", name)
+    return [1e-9 * int(count.replace(",", "")) for count in re.findall(r"bench: +([\d,]+) ns", printed)]
+
+
+@dataclass
+class Bench:
+    binary: Path
+    scratch: Path
+    clip: Path | None
+    uea: str | None
+
+    def run(self, *arguments: object) -> str:
+        command = [str(self.binary), "--quiet", *map(str, arguments)]
+        return subprocess.run(command, cwd=self.scratch, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+    def race(self, verb: str, frames: Array, *options: object) -> tuple[float, Array]:
+        np.save(self.scratch / "in.npy", frames)
+        return timed(lambda: self.run(verb, "in.npy", *options, "-o", "out.npy"))[0], np.load(self.scratch / "out.npy")
+
+    def footage(self) -> Array:
+        """The clip, in grey at 128x96."""
+        self.run("convert", self.clip, "--gray", "--size", "128x96", "-o", "clip.npy")
+        frames: Array = np.load(self.scratch / "clip.npy")[:400]
+        return frames
+
+
+def embedding(bench: Bench) -> None:
+    from deeptime.decomposition import TICA
+    from sklearn.decomposition import KernelPCA
+    from sklearn.kernel_approximation import Nystroem
+    from sklearn.manifold import Isomap
+
+    cargo("bench", "-q", "--bench", "kernels", "--", "--write-cube", str(bench.scratch))
+    frames, truth = np.load(bench.scratch / "cube.npy"), np.load(bench.scratch / "states.npy")
+    data = frames.reshape(len(frames), -1).astype(np.float32)
+    gamma = 0.25 / data.var(0).sum()
+
+    def r2(latents: Array) -> float:
+        design = np.c_[latents, np.ones(len(latents))]
+        return float(np.min(1 - (truth - design @ np.linalg.lstsq(design, truth)[0]).var(0) / truth.var(0)))
+
+    def tica() -> Any:
+        features = Nystroem(gamma=gamma, n_components=1000, random_state=0).fit_transform(data)
+        return TICA(lagtime=1, dim=2).fit_transform(features)
+
+    def contrastive() -> Any:
+        from cebra import CEBRA
+
+        model = CEBRA("offset1-model-mse", distance="euclidean", output_dimension=2, time_offsets=2, batch_size=512)
+        return model.set_params(max_iterations=1000, device="cpu").fit_transform(data / 255)
+
+    fixed, tuned = bench.race("embed", frames, "--paper"), bench.race("embed", frames)
+    kpca = KernelPCA(2, kernel="rbf", gamma=gamma, eigen_solver="arpack")
+    races: list[tuple[str, tuple[float, Array], str, Callable[[], Any], int]] = [
+        ("fixed settings", fixed, "scikit-learn KernelPCA", lambda: kpca.fit_transform(data), 3),
+        ("self-tuned", tuned, "scikit-learn Isomap", lambda: Isomap(n_neighbors=10).fit_transform(data), 3),
+        ("fixed settings", fixed, "Nystroem + deeptime TICA", tica, 3),
+        ("self-tuned", tuned, "CEBRA, 1,000 steps", contrastive, 1),
+    ]
+    for job, (ours, latents), peer, work, runs in races:
+        theirs, result = timed(work, runs)
+        row(f"Embedding, {job}", peer, ours, theirs, f"R² {r2(latents):.3f} against {r2(result):.3f}")
+
+
+def smoother(_: Bench) -> None:
+    import jax
+    import jax.numpy as jnp
+    from dynamax.nonlinear_gaussian_ssm import ParamsNLGSSM, UKFHyperParams, unscented_kalman_smoother
+
+    rng = np.random.default_rng(0)
+    transition = jnp.asarray(np.kron([[0.9, 0.2, 0], [0, 0.9, 0.2], [0, 0, 0.9]], np.eye(2)))
+    for width, ours in zip((6, 50, 1024), kernel_seconds("unscented"), strict=True):
+        weights = jnp.asarray(rng.uniform(-0.5, 0.5, (width, 6)))
+
+        def observe(state: Any, weights: Any = weights) -> Any:
+            return weights @ state / jnp.sqrt(1 + (weights @ state) ** 2)
+
+        identity = jnp.eye(6)
+        model = ParamsNLGSSM(
+            jnp.zeros(6), identity, lambda state: transition @ state, 1e-3 * identity, observe, 0.01 * jnp.eye(width)
+        )
+        # Its cost is the same for every step, so the widest case runs a twentieth of them.
+        steps = 50 if width > 100 else 1000
+        frames = jnp.asarray(0.1 * rng.standard_normal((steps, width)))
+        compiled = jax.jit(lambda frames, model=model: unscented_kalman_smoother(model, frames, UKFHyperParams()))
+        theirs = timed(lambda run=compiled, frames=frames: jax.block_until_ready(run(frames)))[0]  # type: ignore[misc]
+        row(f"Unscented smoother, 1,000 steps, 6 states, D = {width}", "dynamax", ours, theirs * 1000 / steps)
+
+
+def gpdm(_: Bench) -> None:
+    import GPy
+
+    path = np.cumsum(0.1 * np.random.default_rng(0).standard_normal((1001, 3)), axis=0)
+    model = GPy.models.GPLVM(path[1:], 3, X=path[:-1], kernel=GPy.kern.Linear(3) + GPy.kern.RBF(3))
+    start = model.optimizer_array.copy()
+    theirs = timed(lambda: model._objective_grads(start), 5)[0]
+    row("GPDM density and gradient, N = 1,000", "GPy GPLVM", kernel_seconds("GPDM")[0], theirs)
+
+
+def denoising(bench: Bench) -> None:
+    import bm4d
+
+    clean = bench.footage()
+    noisy = np.clip(clean + 25 * np.random.default_rng(0).standard_normal(clean.shape), 0, 255).round().astype(np.uint8)
+
+    def psnr(estimate: Array) -> float:
+        return float(10 * np.log10(255**2 / np.mean((np.clip(estimate, 0, 255).astype(float) - clean) ** 2)))
+
+    def nlmeans() -> Array:
+        raw = "-f rawvideo -pix_fmt gray"
+        command = f"ffmpeg -v error {raw} -s 128x96 -i - -vf nlmeans=s=15:p=5:r=9 {raw} -".split()
+        done = subprocess.run(command, input=noisy.tobytes(), stdout=subprocess.PIPE, check=True)
+        return np.frombuffer(done.stdout, np.uint8).reshape(noisy.shape)
+
+    ours, estimate = bench.race("smooth", noisy)
+    peers = {"ffmpeg nlmeans": (nlmeans, 3), "BM4D, told the noise": (lambda: bm4d.bm4d(noisy.astype("f4"), 25.0), 1)}
+    for peer, (work, runs) in peers.items():
+        theirs, result = timed(work, runs)
+        row("Denoising", peer, ours, theirs, f"{psnr(estimate):.1f} dB against {psnr(result):.1f}")
+
+
+def classification(bench: Bench) -> None:
+    from aeon.classification.convolution_based import MiniRocketClassifier, RocketClassifier
+    from aeon.datasets import load_from_ts_file
+
+    train, test = (Path(f"{bench.uea}_{part}.ts").resolve() for part in ("TRAIN", "TEST"))
+    (examples, labels), (inputs, truth) = (load_from_ts_file(str(path)) for path in (train, test))
+    ours, printed = timed(lambda: bench.run("classify", test, "--train", train, "--json"))
+    accuracy = np.mean([(record := json.loads(line))["label"] == record["truth"] for line in printed.splitlines()])
+    for peer, make in (("aeon ROCKET", RocketClassifier), ("aeon MiniROCKET", MiniRocketClassifier)):
+        model = make(n_jobs=-1, random_state=0)
+        theirs, given = timed(lambda model=model: model.fit(examples, labels).predict(inputs), 2)  # type: ignore[misc]
+        row("Classification", peer, ours, theirs, f"accuracy {accuracy:.3f} against {np.mean(given == truth):.3f}")
+
+
+def texture(bench: Bench) -> None:
+    source = bench.footage()
+
+    def linear_texture() -> Array:
+        """Doretto et al. 2003, with 50 states found from the Gram matrix."""
+        data = source.reshape(len(source), -1).astype(np.float32)
+        mean = data.mean(0)
+        data -= mean
+        powers, vectors = (part[..., -50:] for part in np.linalg.eigh(data @ data.T))
+        states, axes = vectors * np.sqrt(powers), (vectors / np.sqrt(powers)).T @ data
+        transition = np.linalg.lstsq(states[:-1], states[1:])[0]
+        spread = np.cov((states[1:] - states[:-1] @ transition).T)
+        path = np.random.default_rng(0).multivariate_normal(np.zeros(50), spread, 1000).astype(np.float32)
+        path[0] = states[0]
+        for step in range(1, 1000):
+            path[step] += path[step - 1] @ transition
+        frames: Array = np.clip(path @ axes + mean, 0, 255).astype(np.uint8)
+        return frames.reshape(-1, *source.shape[1:])
+
+    def detail(frames: Array) -> float:
+        return float(np.diff(frames - source.mean(0)).std() / np.diff(source - source.mean(0)).std())
+
+    (ours, sample), (theirs, result) = bench.race("sample", source, "--frames", 1000), timed(linear_texture)
+    quality = f"detail {detail(sample):.2f} against {detail(result):.2f}"
+    row("Texture, fit and 1,000 frames", "linear dynamic texture in NumPy", ours, theirs, quality)
+
+
+def main() -> None:
+    jobs = {job.__name__: job for job in (embedding, smoother, gpdm, denoising, classification, texture)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"default: all of {', '.join(jobs)}")
+    parser.add_argument("--clip", type=lambda text: Path(text).resolve(), help="a video, for denoising and texture")
+    parser.add_argument("--uea", help="PREFIX_TRAIN.ts and PREFIX_TEST.ts are a UEA data set, for classification")
+    arguments = parser.parse_args()
+    needs = {"denoising": "clip", "texture": "clip", "classification": "uea"}
+    for name in arguments.jobs or jobs:
+        if name not in jobs:
+            parser.error(f"there is no job called {name}")
+        if name in needs and getattr(arguments, needs[name]) is None:
+            parser.error(f"{name} needs --{needs[name]}")
+    built = [json.loads(line) for line in cargo("build", "-q", "--release", "--message-format=json").splitlines()]
+    binary = next(Path(message["executable"]) for message in built if message.get("executable"))
+    print("| Job | Peer | framefold | Peer | Ratio | Quality |\n| --- | --- | --- | --- | --- | --- |")
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in arguments.jobs or jobs:
+            jobs[name](Bench(binary, Path(scratch), arguments.clip, arguments.uea))
+
+
+if __name__ == "__main__":
+    main()
