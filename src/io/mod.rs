@@ -33,5 +33,7 @@ pub use options::{Position, ReadOptions};
 #[cfg(feature = "cli")]
 pub(crate) use reader::is_read_whole;
 pub use reader::{Reader, read, read_all, read_each};
+#[cfg(feature = "python")]
+pub(crate) use table::snap;
 pub use table::write_records;
 pub use writer::{Writer, check_output, write, write_all};

@@ -209,7 +209,7 @@ pub(super) fn median(mut values: Vec<f64>) -> f64 {
 
 /// The step of each time on a grid whose period is the usual interval, or the first index at which
 /// time runs backwards. Rows always take different steps, even if their stamps are equal.
-pub(super) fn snap(times: &[f64]) -> std::result::Result<Vec<usize>, usize> {
+pub(crate) fn snap(times: &[f64]) -> std::result::Result<Vec<usize>, usize> {
     let intervals: Vec<f64> = times.windows(2).map(|pair| pair[1] - pair[0]).collect();
     if let Some(before) = intervals.iter().position(|&interval| interval < 0.0) {
         return Err(before + 1);

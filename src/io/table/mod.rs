@@ -17,6 +17,8 @@ use std::collections::HashMap;
 use std::io::Read;
 
 pub(super) use cell::is_missing;
+#[cfg(feature = "python")]
+pub(crate) use clock::snap;
 pub(super) use stream::RowStream;
 pub(super) use write::TableWriter;
 pub use write::write_records;

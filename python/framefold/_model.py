@@ -1,0 +1,246 @@
+"""The model and its verbs."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from . import _native
+from ._convert import Array, Path, reals, settings_of, to_json, whole
+from ._inputs import Frames, Input, Several, is_list, one, several
+from ._results import Detection, Embedding, Estimate, Event, Forecast, Sample
+
+
+def _estimate(given: Input, parts: tuple[Array, Array | None, Array | None]) -> Estimate:
+    mean, std, latents = parts
+    return Estimate(
+        given.replaced(mean),
+        None if std is None else given.replaced(std),
+        None if latents is None else given.rows(latents, "z"),
+    )
+
+
+def _event(fields: dict[str, Any]) -> Event:
+    place = fields.pop("place")
+    return Event(**fields, **place)
+
+
+def _detection(given: Input, parts: tuple[Array, Array, float, Array, str]) -> Detection:
+    scores, alarms, threshold, heat, events = parts
+    found = [_event(fields) for fields in json.loads(events)]
+    return Detection(
+        given.rows(scores, "score"), given.rows(alarms, "alarm"), threshold, given.rows(heat), found
+    )
+
+
+class Model:
+    """A latent dynamical model of a video or a series, from ``fit`` or ``load``.
+
+    It cannot change, so threads may share it. It pickles as the bytes of its file.
+    """
+
+    def __init__(self, native: _native.Model) -> None:
+        if not isinstance(native, _native.Model):
+            raise TypeError("get a model from framefold.fit or framefold.load")
+        self._native = native
+
+    def save(self, path: Path) -> None:
+        """Write the model to one file, which the command line reads too."""
+        self._native.save(path)
+
+    def __getstate__(self) -> bytes:
+        return self._native.to_bytes()
+
+    def __setstate__(self, state: bytes) -> None:
+        self._native = _native.Model.from_bytes(state)
+
+    def info(self) -> dict[str, Any]:
+        """What was learned, as ``framefold info --json`` gives it. ``print(model)`` gives it in words."""
+        return dict(json.loads(self._native.summary()[0]))
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What was given or chosen. ``fit(frames, **model.settings)`` gives the same model again."""
+        return settings_of(self.info()["settings"])
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of a frame."""
+        return tuple(self.info()["shape"])
+
+    @property
+    def channels(self) -> list[str] | None:
+        """The names of a series' channels, if they have any."""
+        return self._native.channels
+
+    def __str__(self) -> str:
+        return self._native.summary()[1]
+
+    def __repr__(self) -> str:
+        return f"<framefold.Model of {self.info()['frames']} frames of shape {self.shape}>"
+
+    def embed(self, frames: Frames) -> Any:
+        """The latents of each frame by the inverse map f, (T, d)."""
+        given = one(frames, self._native)
+        return given.rows(self._native.embed(given.native), "z")
+
+    def decode(self, latents: ArrayLike) -> Array:
+        """The frame for each row of ``latents``, by the generator."""
+        return self._native.decode(reals(latents, "the latents", 2))
+
+    def sample(self, frames: int = 300, **options: Any) -> Array:
+        """Draw so many new frames, without sensor noise. It takes the options of ``sample_with_latents``."""
+        return self.sample_with_latents(frames, **options).frames
+
+    def sample_with_latents(
+        self,
+        frames: int = 300,
+        *,
+        seed: int = 0,
+        loop: bool = False,
+        speed: float = 1.0,
+        temperature: float = 1.0,
+        exact: bool = False,
+        regions: bool = False,
+        from_: Frames | None = None,
+    ) -> Sample:
+        """Draw so many new frames, and their latent path.
+
+        Args:
+            seed: The same seed gives the same sample.
+            loop: Make the last frame lead into the first.
+            speed: The latent steps in each frame: 0.5 is half speed.
+            temperature: Below 1 is more faithful, above 1 more adventurous.
+            exact: Draw plainly from the density that ``log_evidence`` evaluates, with no steering.
+            regions: Sample the parts of a video that move on their own independently.
+            from_: A sequence to continue.
+        """
+        past = None if from_ is None else one(from_, self._native).native
+        frames, seed = whole(frames, "frames"), whole(seed, "seed")
+        return Sample(*self._native.sample(frames, seed, loop, speed, temperature, exact, regions, past))
+
+    def smooth(self, frames: Frames, *, std: bool = False) -> Estimate:
+        """Remove noise and fill gaps, given all the frames; with ``std``, say how surely."""
+        given = one(frames, self._native)
+        return _estimate(given, self._native.smooth(given.native, std))
+
+    def filter(self, frames: Frames, *, std: bool = False) -> Estimate:
+        """As ``smooth``, but each frame's estimate uses only the frames up to it."""
+        return self.tracker(std=std).push(frames)
+
+    def tracker(self, *, std: bool = False) -> Tracker:
+        """A filter that takes frames as they arrive."""
+        return Tracker(self._native, std)
+
+    def forecast(self, past: Frames, frames: int, *, paths: int = 0, seed: int = 0) -> Forecast:
+        """Predict so many ``frames`` after ``past``, and draw so many ``paths`` of them."""
+        given, frames, drawn = one(past, self._native), whole(frames, "frames"), []
+        mean, std = self._native.forecast(given.native, frames)
+        if whole(paths, "paths"):
+            drawn = self._native.forecast_paths(given.native, frames, paths, whole(seed, "seed"))
+        return Forecast(
+            given.following(mean), given.following(std), [given.following(path) for path in drawn]
+        )
+
+    def log_evidence(self, frames: Frames) -> float:
+        """log p(frames) in nats. Missing values are integrated out."""
+        return self._native.log_evidence(one(frames, self._native).native)
+
+    score = log_evidence
+
+    def log_evidence_by_frame(self, frames: Frames) -> Any:
+        """log p(frame | earlier frames) for each frame."""
+        given = one(frames, self._native)
+        return given.rows(self._native.log_evidence_by_frame(given.native), "log_evidence")
+
+    def detect(self, frames: Frames, *, false_alarm_rate: float = _native.FALSE_ALARM_RATE) -> Detection:
+        """Score how unexpected each frame is. About ``false_alarm_rate`` of normal frames raise an alarm."""
+        given = one(frames, self._native)
+        return _detection(given, self._native.detect(given.native, false_alarm_rate))
+
+    def detector(self, *, false_alarm_rate: float = _native.FALSE_ALARM_RATE) -> Detector:
+        """A detector that takes frames as they arrive."""
+        return Detector(self._native, false_alarm_rate)
+
+
+class Tracker:
+    """Filters a sequence as it arrives, in constant memory. Get one from ``Model.tracker``."""
+
+    def __init__(self, model: _native.Model, std: bool) -> None:
+        self._model, self._native = model, model.tracker(std)
+
+    def push(self, frames: Frames) -> Estimate:
+        """Take the next frames. One frame still needs its time axis: ``push(frame[None])``."""
+        given = one(frames, self._model)
+        return _estimate(given, self._native.push(given.native))
+
+
+class Detector:
+    """Watches a sequence as it arrives, in constant memory. Get one from ``Model.detector``."""
+
+    def __init__(self, model: _native.Model, false_alarm_rate: float) -> None:
+        self._model, self._native = model, model.detector(false_alarm_rate)
+
+    def push(self, frames: Frames) -> Detection:
+        """Take the next frames. One frame still needs its time axis: ``push(frame[None])``."""
+        given = one(frames, self._model)
+        return _detection(given, self._native.push(given.native))
+
+    def finish(self) -> Event | None:
+        """End the sequence, and return the event that is still open, if there is one."""
+        fields = json.loads(self._native.finish())
+        return None if fields is None else _event(fields)
+
+
+def fit(sequences: Several, **settings: Any) -> Model:
+    """Learn a model from one sequence or a list of them. No transition joins one to the next.
+
+    A sequence is an array with time first, a DataFrame, a path, or what ``read`` returned. The settings
+    are those of ``framefold fit``, and what is not given is chosen from the data.
+
+    Args:
+        dim: The number of latent coordinates.
+        kernel: ``"gaussian"`` or ``"linear"``.
+        dynamics: ``"linear"``, ``"gpdm"`` or ``"successors"``.
+        order: The number of past latents that the dynamics read.
+        scaling: ``"common"`` or ``"channel"``.
+        noise: The standard deviation of the sensor noise, in the input's units.
+        components, delays, width, lambda_, momentum, jitter: The inverse map's own settings.
+        refine_path, tiles, paper: Switches.
+        budget: The megabytes of training frames that the model may keep.
+    """
+    return Model(_native.Model.fit([given.native for given in several(sequences)], to_json(settings), False))
+
+
+def load(path: Path) -> Model:
+    """Open a model that ``Model.save`` or the command line wrote."""
+    return Model(_native.Model.load(path))
+
+
+def embed(sequences: Several, **settings: Any) -> Embedding:
+    """Learn the latents alone, which is quicker than a whole model. It takes the settings of ``fit``."""
+    inputs = several(sequences)
+    found, chosen = _native.embed([given.native for given in inputs], to_json(settings))
+    latents = [given.rows(path, "z") for given, path in zip(inputs, found, strict=True)]
+    return Embedding(
+        latents if is_list(sequences) or len(latents) > 1 else latents[0], settings_of(json.loads(chosen))
+    )
+
+
+def smooth(frames: Frames, *, std: bool = False, **settings: Any) -> Estimate:
+    """Remove noise and fill gaps, learning from the noisy frames themselves."""
+    given = one(frames)
+    return _estimate(given, _native.smooth(given.native, to_json(settings), std))
+
+
+def sample(
+    sequences: Several, frames: int = 300, *, settings: dict[str, Any] | None = None, **options: Any
+) -> Array:
+    """Draw new frames like those of a clip, by a quick fit that serves for this alone.
+
+    It takes the options of ``Model.sample_with_latents``, and the ``settings`` of ``fit``.
+    """
+    natives = [given.native for given in several(sequences)]
+    return Model(_native.Model.fit(natives, to_json(settings or {}), True)).sample(frames, **options)

@@ -1,0 +1,84 @@
+"""What the verbs return. Where the input was a DataFrame or a Series, so are the arrays here."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from ._convert import Array, Reals
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """Frames without their noise and gaps."""
+
+    mean: Any
+    """The posterior mean, in the input's shape and units."""
+    std: Any
+    """The standard deviation of each value that would have been observed; None unless it was asked for."""
+    latents: Any
+    """The posterior mean of the latents, (T, d); None for a tiled model."""
+
+
+@dataclass(frozen=True, eq=False)
+class Forecast:
+    """The predictive distribution of the frames that follow."""
+
+    mean: Any
+    """The mean."""
+    std: Any
+    """The standard deviation of each value that would be observed."""
+    paths: list[Any]
+    """The draws that were asked for, without sensor noise."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Frames drawn from a model, and their path."""
+
+    frames: Array
+    """The frames, of the type that the model was fitted to."""
+    latents: Reals
+    """Their latents, (T, d)."""
+
+
+@dataclass(frozen=True, eq=False)
+class Embedding:
+    """Latents that were learned for some sequences."""
+
+    latents: Any
+    """(T, d), or a list of those if a list was given."""
+    settings: dict[str, Any]
+    """What was given or chosen."""
+
+
+@dataclass(frozen=True)
+class Event:
+    """A run of alarms."""
+
+    first: int
+    """The first frame with an alarm."""
+    last: int
+    """The last frame with an alarm."""
+    peak: float
+    """The highest score."""
+    cause: Literal["motion", "drift", "appearance"]
+    """The sign that was strongest."""
+    channels: list[str] | None = None
+    """In a series, the channels that erred most, worst first."""
+    rectangle: list[int] | None = None
+    """In a video, the left, top, width and height of the place, in pixels."""
+
+
+@dataclass(frozen=True, eq=False)
+class Detection:
+    """What a detector made of some frames."""
+
+    scores: Any
+    """How far each frame strayed, in standard deviations above what held-out normal frames did."""
+    alarms: Any
+    """Whether each score is above the threshold."""
+    threshold: float
+    """The score above which there is an alarm."""
+    heat: Any
+    """Each frame's error over the usual one: for each channel, or as a reduced picture."""
+    events: list[Event]
+    """The events that ended in these frames."""

@@ -1,0 +1,88 @@
+"""DataFrames and Series, in and out."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+from pandas.testing import assert_frame_equal, assert_index_equal
+
+import framefold
+
+
+@pytest.fixture(scope="module")
+def table(series):
+    index = pd.date_range("2024-01-01", periods=len(series), freq="h", name="when")
+    return pd.DataFrame(series, index, ["x", "y", "z"])
+
+
+@pytest.fixture(scope="module")
+def named(table):
+    return framefold.fit(table)
+
+
+def test_results_have_the_index_and_columns_of_the_input(named, model, table, series):
+    smoothed = named.smooth(table, std=True)
+    assert_frame_equal(smoothed.mean, pd.DataFrame(model.smooth(series).mean, table.index, table.columns))
+    found = named.detect(table)
+    for result in smoothed.std, smoothed.latents, named.embed(table), found.scores, found.heat:
+        assert_index_equal(result.index, table.index)
+    assert named.channels == ["x", "y", "z"] and smoothed.latents.columns[0] == "z1"
+
+
+def test_columns_are_matched_by_name_and_others_come_back(named, table):
+    mixed = table.assign(note="kept", other=7)[["z", "note", "x", "other", "y"]]
+    before = mixed.copy()
+    expected = named.smooth(table).mean.assign(note="kept", other=7)[mixed.columns]
+    assert_frame_equal(named.smooth(mixed).mean, expected)
+    assert_frame_equal(mixed, before)
+    with pytest.raises(ValueError, match="no column 'y'"):
+        named.smooth(table.rename(columns={"y": "w"}))
+
+
+def test_listed_tables_are_matched_by_name(table):
+    first, second = table[:150], table[150:]
+    shuffled = framefold.embed([first, second[["z", "x", "y"]]], dim=2).latents[1]
+    assert_frame_equal(shuffled, framefold.embed([first, second], dim=2).latents[1])
+
+
+@pytest.mark.parametrize("clock", ["index", "period", "zone", "column", "number"])
+def test_a_gap_in_time_is_missing_steps(named, table, series, clock):
+    timed = {
+        "index": lambda: table,
+        "period": lambda: table.to_period(),
+        "zone": lambda: table.tz_localize("UTC"),
+        "column": lambda: table.reset_index(),
+        "number": lambda: table.reset_index(drop=True).assign(Time=np.arange(300) / 50),
+    }[clock]()
+    kept, holed = np.r_[:100, 107:300], series.copy()
+    holed[100:107] = np.nan
+    assert_array_equal(named.smooth(timed.iloc[kept]).mean[["x", "y", "z"]], named.smooth(holed).mean[kept])
+    with pytest.raises(ValueError, match="backwards"):
+        named.smooth(timed[::-1])
+
+
+@pytest.mark.parametrize("form", [lambda t: t, lambda t: t.to_period(), lambda t: t.reset_index(drop=True)])
+def test_a_forecast_continues_the_index(named, table, form):
+    whole = form(table)
+    assert_index_equal(named.forecast(whole[:100], 5).mean.index, whole.index[100:105])
+
+
+def test_business_days_follow_one_another(named, table):
+    assert named.score(table.set_axis(pd.bdate_range("2024", periods=len(table)))) == named.score(table)
+
+
+def test_a_series_comes_back_as_a_series(table):
+    smoothed = framefold.smooth(table["x"]).mean
+    assert smoothed.name == "x" and (smoothed - table["x"]).abs().max() < 0.1
+
+
+def test_nullable_columns_have_missing_values(named, table):
+    holed = table.mask(table > 0.95)
+    assert named.score(holed.astype("Float64")) == named.score(holed)
+
+
+def test_a_column_of_text_is_left_out_aloud(table, caplog):
+    assert framefold.embed(table.assign(note="a"), dim=2).latents.shape == (300, 2)
+    assert "left out 'note'" in caplog.text
+    with pytest.raises(ValueError, match="no column of numbers"):
+        framefold.fit(table.astype(str))

@@ -1,0 +1,207 @@
+//! Sequences: from arrays, files and scenes, and back to arrays and files.
+
+use std::path::PathBuf;
+
+use numpy::{PyUntypedArray, PyUntypedArrayMethods};
+use pyo3::prelude::*;
+use serde::Deserialize;
+
+use super::arrays::{NewMatrix, Vector, borrow, give, give_matrix, share, vector};
+use super::model::Model;
+use super::parse;
+use super::work::run;
+use crate::error::{Error, Result};
+use crate::io::{self, ReadOptions};
+use crate::scenes;
+use crate::sequence::{Preparation, Source};
+
+/// Frames, and what is known of their source.
+#[pyclass(frozen, from_py_object, module = "framefold._native")]
+#[derive(Clone)]
+pub(super) struct Sequence(pub crate::Sequence);
+
+pub(super) fn unwrapped(sequences: Vec<Sequence>) -> Vec<crate::Sequence> {
+    sequences.into_iter().map(|sequence| sequence.0).collect()
+}
+
+#[pymethods]
+impl Sequence {
+    #[new]
+    #[pyo3(signature = (array, name=None, channels=None, times=None))]
+    fn new(
+        array: &Bound<'_, PyUntypedArray>,
+        name: Option<String>,
+        channels: Option<Vec<String>>,
+        times: Option<Vector<'_>>,
+    ) -> PyResult<Self> {
+        let frames = crate::Sequence::new(borrow(array)?, array.shape().get(1..).unwrap_or_default())?;
+        let mut frames =
+            frames.with_source(Source { name, channels: channels.map(Into::into), ..Source::default() });
+        if let Some(times) = times {
+            let steps = io::snap(vector(&times).as_slice()).map_err(|row| {
+                Error::Data(format!("{}: the time of row {row} runs backwards; sort the rows", frames.name()))
+            })?;
+            frames.source.steps = Some(steps.into());
+        }
+        Ok(Self(frames))
+    }
+
+    /// A read-only view, since the memory may be a mapped file's.
+    fn values<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        share(py, &self.0, false)
+    }
+
+    #[getter]
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    #[getter]
+    fn fps(&self) -> Option<f64> {
+        self.0.source.frame_rate
+    }
+
+    #[getter]
+    fn channels(&self) -> Option<&[String]> {
+        self.0.source.channels.as_deref()
+    }
+
+    fn masked(&self, py: Python<'_>, mask: Self) -> PyResult<Self> {
+        let Preparation { size, crop, .. } = self.0.source.preparation;
+        run(py, |_| self.0.masked(&Preparation { size, crop, ..Preparation::default() }.apply(&mask.0)?))
+            .map(Self)
+    }
+
+    fn on_grid(&self, py: Python<'_>) -> PyResult<Self> {
+        run(py, |_| self.0.on_grid()).map(Self)
+    }
+}
+
+/// The options of the command line's "Reading inputs".
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Reading {
+    size: Option<String>,
+    crop: Option<String>,
+    gray: bool,
+    start: Option<String>,
+    end: Option<String>,
+    fps: Option<f64>,
+    columns: Vec<String>,
+    exclude: Vec<String>,
+    missing: Vec<String>,
+    sequences: bool,
+    sequence_column: Option<String>,
+    separator: Option<char>,
+    decimal: Option<char>,
+}
+
+impl Reading {
+    fn options(self) -> Result<ReadOptions> {
+        fn word<T: std::str::FromStr<Err = Error>>(text: Option<String>) -> Result<Option<T>> {
+            text.map(|text| text.parse()).transpose()
+        }
+        let Self { gray, columns, exclude, missing, separator, decimal, .. } = self;
+        if separator.is_some_and(|mark| !mark.is_ascii() || "\"\r\n".contains(mark))
+            || decimal.is_some_and(|mark| !".,".contains(mark))
+        {
+            return Err(Error::Usage("a separator is one ASCII mark, and a decimal mark is . or ,".into()));
+        }
+        Ok(ReadOptions {
+            preparation: Preparation {
+                size: word(self.size)?,
+                crop: word(self.crop)?,
+                gray,
+                columns,
+                exclude,
+                missing,
+            },
+            start: word(self.start)?,
+            end: word(self.end)?,
+            frame_rate: self.fps,
+            sequences: self.sequences,
+            sequence_column: self.sequence_column,
+            separator: separator.map(|mark| mark as u8),
+            decimal_comma: decimal.map(|mark| mark == ','),
+            ..ReadOptions::default()
+        })
+    }
+}
+
+/// Every sequence in these inputs, prepared for `model` if there is one, with its label if `labelled`.
+#[pyfunction]
+#[pyo3(signature = (paths, options="{}", model=None, labelled=false))]
+pub(super) fn read(
+    py: Python<'_>,
+    paths: Vec<PathBuf>,
+    options: &str,
+    model: Option<&Model>,
+    labelled: bool,
+) -> PyResult<Vec<(Option<String>, Sequence)>> {
+    let mut options = parse::<Reading>(options)?.options()?;
+    if let Some(Model(model)) = model {
+        options.preparation = model.preparation().clone();
+        options.model_shape = Some(model.shape().to_vec());
+        options.model_channels = model.channels().unwrap_or_default().to_vec();
+    }
+    let found = run(py, |progress| match paths.as_slice() {
+        [path] if labelled => io::read_labelled(path, &options, progress),
+        _ => Ok(io::read_each(&paths, &options, progress)?.into_iter().map(|one| (None, one)).collect()),
+    })?;
+    Ok(found.into_iter().map(|(label, sequence)| (label, Sequence(sequence))).collect())
+}
+
+/// Writes frames, in the form of `like` if that is given.
+#[pyfunction]
+pub(super) fn write(
+    py: Python<'_>,
+    path: PathBuf,
+    frames: Sequence,
+    like: Option<Sequence>,
+    fps: Option<f64>,
+) -> PyResult<()> {
+    let mut frames = frames.0;
+    if let Some(Sequence(like)) = like {
+        like.check_same_shape(&frames)?;
+        let source = Source { depth: like.pixel_depth(), ..like.source.clone() };
+        frames.source = if like.len() == frames.len() { source } else { source.for_new_frames() };
+    }
+    if fps.is_some_and(|rate| !(1e-3..=1e6).contains(&rate)) {
+        return Err(Error::Usage("fps must lie between 0.001 and 1000000".into()).into());
+    }
+    frames.source.frame_rate = fps.or(frames.source.frame_rate);
+    run(py, |progress| {
+        // In pieces, so that Ctrl-C is seen, and leaves no output.
+        let (mut writer, piece) = (io::Writer::create(&path)?, ((1 << 24) / frames.width()).max(1));
+        for first in (0..frames.len()).step_by(piece) {
+            writer.push(&frames.slice(first..frames.len().min(first + piece)))?;
+            progress.check()?;
+        }
+        writer.finish()
+    })
+}
+
+/// The frames and the true states of a rendered scene.
+#[pyfunction]
+pub(super) fn scene<'py>(
+    py: Python<'py>,
+    name: &str,
+    frames: usize,
+    size: usize,
+    period: f64,
+    seed: u64,
+) -> PyResult<(Bound<'py, PyAny>, NewMatrix<'py>)> {
+    let scene = run(py, |_| {
+        if frames == 0 || size == 0 || !period.is_normal() {
+            return Err(Error::Usage("a scene needs frames, a size and a period above zero".into()));
+        }
+        let bytes = 48.0 * frames as f64 * (size as f64).powi(2);
+        crate::sequence::check_memory(bytes, || "the scene".into(), "ask for fewer or smaller frames")?;
+        Ok(match name {
+            "roll" => scenes::roll(frames, seed),
+            "cube" => scenes::cube(frames, size, seed),
+            _ => scenes::flag(frames, size, period, seed),
+        })
+    })?;
+    Ok((give(py, scene.frames)?, give_matrix(py, scene.states)))
+}

@@ -1,0 +1,112 @@
+//! Runs the library on its own threads while the caller, without the GIL, watches for Ctrl-C.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use pyo3::exceptions::{PyRuntimeError, PyValueError};
+use pyo3::prelude::*;
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use crate::error::Result;
+use crate::progress::{Observer, Progress};
+
+const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
+const MOST_THREADS: usize = 1024;
+
+/// The threads, and the process that started them. It is locked only under the GIL, and so never
+/// while Python forks.
+static POOL: Mutex<Option<(u32, Arc<ThreadPool>)>> = Mutex::new(None);
+
+/// The pool, made anew if `threads` is given or if this process was forked, which leaves threads behind.
+fn pool(_: Python<'_>, threads: Option<usize>) -> PyResult<Arc<ThreadPool>> {
+    let (mut slot, process) = (POOL.lock().unwrap_or_else(PoisonError::into_inner), std::process::id());
+    let inherited = slot.take_if(|(owner, _)| *owner != process);
+    if let (Some((_, pool)), None) = (&*slot, threads) {
+        return Ok(pool.clone());
+    }
+    let threads = threads.or(inherited.as_ref().map(|(_, pool)| pool.current_num_threads()));
+    // To drop it would wake threads that do not exist.
+    std::mem::forget(inherited);
+    let pool = ThreadPoolBuilder::new().num_threads(threads.unwrap_or(0)).build();
+    let pool = pool.map_err(|error| PyRuntimeError::new_err(error.to_string()))?;
+    Ok(slot.insert((process, Arc::new(pool))).1.clone())
+}
+
+/// Uses so many threads from now on; with none given, one for each core.
+#[pyfunction]
+pub(super) fn set_threads(py: Python<'_>, threads: Option<i64>) -> PyResult<()> {
+    match threads {
+        Some(threads) if !(1..=MOST_THREADS as i64).contains(&threads) => Err(PyValueError::new_err(
+            format!("{threads} threads is past the limit: it must be from 1 to {MOST_THREADS}"),
+        )),
+        _ => pool(py, Some(threads.unwrap_or(0) as usize)).map(drop),
+    }
+}
+
+/// What the calling thread and the work tell each other.
+#[derive(Default)]
+pub(super) struct Watch {
+    cancelled: AtomicBool,
+    notes: Mutex<Vec<String>>,
+}
+
+impl Observer for Watch {
+    fn advance(&self, _stage: &str, _done: usize, _total: usize) {}
+
+    fn note(&self, text: &str) {
+        self.notes.lock().unwrap_or_else(PoisonError::into_inner).push(text.into());
+    }
+
+    fn cancelled(&self) -> bool {
+        self.cancelled.load(Ordering::Relaxed)
+    }
+}
+
+impl Watch {
+    pub fn progress(self: &Arc<Self>) -> Progress {
+        Progress::new(self.clone())
+    }
+
+    /// Does `work`. If a signal handler raises meanwhile, the work is cancelled and that is raised.
+    pub fn run<T: Send>(&self, py: Python<'_>, work: impl FnOnce() -> Result<T> + Send) -> PyResult<T> {
+        let (pool, mut outcome, mut raised) = (pool(py, None)?, None, None);
+        self.cancelled.store(false, Ordering::Relaxed);
+        py.detach(|| {
+            // A user's function that the work called may call back in, and must not wait for its own thread.
+            if rayon::current_thread_index().is_some() {
+                outcome = Some(work());
+                return;
+            }
+            let (alive, ended) = channel();
+            pool.in_place_scope(|scope| {
+                scope.spawn(|_| {
+                    // It is dropped at the end, even in a panic, which the scope passes on.
+                    let _alive: Sender<()> = alive;
+                    outcome = Some(work());
+                });
+                while raised.is_none()
+                    && ended.recv_timeout(SIGNAL_INTERVAL) == Err(RecvTimeoutError::Timeout)
+                {
+                    raised = Python::try_attach(|py| py.check_signals().err()).flatten();
+                }
+                self.cancelled.store(raised.is_some(), Ordering::Relaxed);
+            });
+        });
+        let notes = std::mem::take(&mut *self.notes.lock().unwrap_or_else(PoisonError::into_inner));
+        for note in notes {
+            py.import("logging")?.call_method1("getLogger", ("framefold",))?.call_method1("info", (note,))?;
+        }
+        match raised {
+            Some(raised) => Err(raised),
+            None => Ok(outcome.expect("the scope waits for the work")?),
+        }
+    }
+}
+
+/// Does `work` under a [`Watch`] of its own.
+pub(super) fn run<T: Send>(py: Python<'_>, work: impl FnOnce(&Progress) -> Result<T> + Send) -> PyResult<T> {
+    let watch = Arc::<Watch>::default();
+    watch.run(py, || work(&watch.progress()))
+}
