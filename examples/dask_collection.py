@@ -46,9 +46,7 @@ def main():
 
     periods = [6, 9, 14, 20]
     names = arguments.clips or [f"a wave every {period} frames" for period in periods]
-    clips = arguments.clips or [
-        framefold.scenes.flag(100, size=12, period=period).frames for period in periods
-    ]
+    clips = arguments.clips or [framefold.scenes.flag(100, size=12, period=period).frames for period in periods]
     if arguments.scheduler:
         with Client(arguments.scheduler) as client:
             evidence = on_cluster(client, clips)

@@ -19,9 +19,7 @@ def measure(name, call):
         calls += 1
     added = time.thread_time() - thread
     library = time.process_time() - process - added
-    print(
-        f"| {name} | {1e3 * library / calls:.3g} ms | {1e3 * added / calls:.2g} ms | {added / library:.1%} |"
-    )
+    print(f"| {name} | {1e3 * library / calls:.3g} ms | {1e3 * added / calls:.2g} ms | {added / library:.1%} |")
 
 
 def main():

@@ -48,9 +48,7 @@ class Classifier:
     @classmethod
     def from_models(cls, models: Mapping[str, Model]) -> Classifier:
         """Join models that were fitted apart. Posteriors are then Bayes' rule, with equal priors."""
-        return cls(
-            _native.Classifier.from_models([(label, model._native) for label, model in models.items()])
-        )
+        return cls(_native.Classifier.from_models([(label, model._native) for label, model in models.items()]))
 
     @classmethod
     def load(cls, path: Path) -> Classifier:

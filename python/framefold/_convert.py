@@ -34,9 +34,7 @@ def reals(values: ArrayLike, name: str, axes: int) -> Reals:
     """A vector or a matrix of doubles. Where a matrix is wanted, a vector is one column."""
     array = np.atleast_1d(values).astype(np.float64, casting="same_kind", copy=False)
     if array.ndim > axes:
-        raise ValueError(
-            f"{name} must be a {'vector' if axes == 1 else 'matrix'}, not of shape {array.shape}"
-        )
+        raise ValueError(f"{name} must be a {'vector' if axes == 1 else 'matrix'}, not of shape {array.shape}")
     return np.require(np.asarray(array[:, None] if array.ndim < axes else array), requirements="A")
 
 

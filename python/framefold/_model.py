@@ -30,9 +30,7 @@ def _event(fields: dict[str, Any]) -> Event:
 def _detection(given: Input, parts: tuple[Array, Array, float, Array, str]) -> Detection:
     scores, alarms, threshold, heat, events = parts
     found = [_event(fields) for fields in json.loads(events)]
-    return Detection(
-        given.rows(scores, "score"), given.rows(alarms, "alarm"), threshold, given.rows(heat), found
-    )
+    return Detection(given.rows(scores, "score"), given.rows(alarms, "alarm"), threshold, given.rows(heat), found)
 
 
 class Model:
@@ -140,9 +138,7 @@ class Model:
         mean, std = self._native.forecast(given.native, frames)
         if whole(paths, "paths"):
             drawn = self._native.forecast_paths(given.native, frames, paths, whole(seed, "seed"))
-        return Forecast(
-            given.following(mean), given.following(std), [given.following(path) for path in drawn]
-        )
+        return Forecast(given.following(mean), given.following(std), [given.following(path) for path in drawn])
 
     def log_evidence(self, frames: Frames) -> float:
         """log p(frames) in nats. Missing values are integrated out."""
@@ -224,9 +220,7 @@ def embed(sequences: Several, **settings: Any) -> Embedding:
     inputs = several(sequences)
     found, chosen = _native.embed([given.native for given in inputs], to_json(settings))
     latents = [given.rows(path, "z") for given, path in zip(inputs, found, strict=True)]
-    return Embedding(
-        latents if is_list(sequences) or len(latents) > 1 else latents[0], settings_of(json.loads(chosen))
-    )
+    return Embedding(latents if is_list(sequences) or len(latents) > 1 else latents[0], settings_of(json.loads(chosen)))
 
 
 def smooth(frames: Frames, *, std: bool = False, **settings: Any) -> Estimate:
@@ -235,9 +229,7 @@ def smooth(frames: Frames, *, std: bool = False, **settings: Any) -> Estimate:
     return _estimate(given, _native.smooth(given.native, to_json(settings), std))
 
 
-def sample(
-    sequences: Several, frames: int = 300, *, settings: dict[str, Any] | None = None, **options: Any
-) -> Array:
+def sample(sequences: Several, frames: int = 300, *, settings: dict[str, Any] | None = None, **options: Any) -> Array:
     """Draw new frames like those of a clip, by a quick fit that serves for this alone.
 
     It takes the options of ``Model.sample_with_latents``, and the ``settings`` of ``fit``.

@@ -49,9 +49,7 @@ class Table:
         self._columns = [at for at in others if dtypes[at].kind in "biuf"]
         if wanted is None:
             for at in sorted(set(others) - set(self._columns)):
-                logging.getLogger("framefold").warning(
-                    "%s: left out %r, which is not numbers", name, names[at]
-                )
+                logging.getLogger("framefold").warning("%s: left out %r, which is not numbers", name, names[at])
         elif source.ndim == 2 and [names[at] for at in self._columns] != wanted:
             self._columns = self._find(wanted, names, name)
         if not self._columns:
@@ -61,7 +59,7 @@ class Table:
         if not (_tells_time(stamps.name, stamps.dtype) or isinstance(stamps, pandas.PeriodIndex)):
             clocks = [at for at in clocks if at not in self._columns]
             stamps = pandas.Index(frame.iloc[:, clocks[0]]) if clocks else None
-        elif getattr(stamps, "freq", None) is not None and not isinstance(stamps, pandas.PeriodIndex):
+        elif stamps.dtype.kind in "mM" and getattr(stamps, "freq", None) is not None and stamps.freq.n > 0:
             # It declares each row one step, as business days do over a weekend.
             stamps = None
 

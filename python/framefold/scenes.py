@@ -16,9 +16,7 @@ class Scene(NamedTuple):
 
 
 def _render(name: str, frames: int, size: int, period: float, seed: int) -> Scene:
-    return Scene(
-        *_native.scene(name, whole(frames, "frames"), whole(size, "size"), period, whole(seed, "seed"))
-    )
+    return Scene(*_native.scene(name, whole(frames, "frames"), whole(size, "size"), period, whole(seed, "seed")))
 
 
 def roll(frames: int, *, seed: int = 0) -> Scene:

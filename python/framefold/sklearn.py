@@ -28,12 +28,7 @@ def _split(rows: Array, lengths: ArrayLike | None) -> list[Array]:
     if lengths is None:
         return [rows]
     lengths = np.asarray(lengths)
-    if (
-        lengths.ndim != 1
-        or lengths.dtype.kind not in "iu"
-        or (lengths < 1).any()
-        or lengths.sum() != len(rows)
-    ):
+    if lengths.ndim != 1 or lengths.dtype.kind not in "iu" or (lengths < 1).any() or lengths.sum() != len(rows):
         raise ValueError(f"lengths must be whole numbers above 0 that sum to the {len(rows)} rows of X")
     return np.split(rows, np.cumsum(lengths)[:-1])
 

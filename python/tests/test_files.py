@@ -44,9 +44,7 @@ def test_the_command_has_the_exit_codes_of_the_binary(tmp_path):
 
 def test_a_table_reads_alike_from_its_path_and_through_pandas(series, tmp_path, caplog):
     path = tmp_path / "walk.csv"
-    pd.DataFrame(series, columns=list("xyz")).assign(time=np.arange(300) / 10).drop([40, 41]).to_csv(
-        path, index=False
-    )
+    pd.DataFrame(series, columns=list("xyz")).assign(time=np.arange(300) / 10).drop([40, 41]).to_csv(path, index=False)
     with caplog.at_level(logging.INFO, "framefold"):
         model = framefold.fit(path)
     assert "time" in caplog.text

@@ -31,9 +31,7 @@ def test_smoothing_and_filtering_remove_noise_and_fill_gaps(model):
 
 def test_a_tracker_gives_what_the_filter_does(model):
     live, tracker = circling(30, seed=2), model.tracker()
-    assert_allclose(
-        [tracker.push(frame[None]).mean[0] for frame in live], model.filter(live).mean, atol=1e-12
-    )
+    assert_allclose([tracker.push(frame[None]).mean[0] for frame in live], model.filter(live).mean, atol=1e-12)
 
 
 def test_a_forecast_follows_the_motion(model):
@@ -55,9 +53,7 @@ def test_a_fault_is_detected_at_once_or_as_a_stream(model):
     found, detector = model.detect(faulty), model.detector()
     assert found.alarms[95] and found.alarms[:95].sum() < 3 and found.heat.shape == faulty.shape
     assert found.events[-1].first == 95 and found.events[-1].channels
-    assert_allclose(
-        np.concatenate([detector.push(part).scores for part in np.split(faulty, 4)]), found.scores
-    )
+    assert_allclose(np.concatenate([detector.push(part).scores for part in np.split(faulty, 4)]), found.scores)
     assert detector.finish().first == 95
     with pytest.raises(RuntimeError, match="finished"):
         detector.push(faulty)
@@ -81,9 +77,7 @@ def test_samples_are_seeded_and_keep_the_type(video_model, clip):
 
 def test_the_settings_give_the_same_model_again(model, series):
     assert framefold.fit(series, **model.settings).log_evidence(series) == model.log_evidence(series)
-    tuned = framefold.fit(
-        series, dim=np.int64(2), kernel="gaussian", dynamics="linear", lambda_=np.float32(0.5)
-    )
+    tuned = framefold.fit(series, dim=np.int64(2), kernel="gaussian", dynamics="linear", lambda_=np.float32(0.5))
     assert tuned.settings["lambda_"] == 0.5
 
 

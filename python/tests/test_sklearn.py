@@ -44,9 +44,7 @@ def test_the_transformer_gives_the_latents_of_embed(series):
 
 
 def test_a_search_by_evidence_finds_that_a_circle_needs_two_latents(series):
-    search = GridSearchCV(
-        DynamicKernelPCA(kernel="linear", delays=0), {"n_components": [1, 2]}, cv=TimeSeriesSplit(2)
-    )
+    search = GridSearchCV(DynamicKernelPCA(kernel="linear", delays=0), {"n_components": [1, 2]}, cv=TimeSeriesSplit(2))
     best = search.fit(series).best_estimator_
     assert best.n_components_ == 2
     assert np.abs(best.inverse_transform(best.transform(series)) - series).max() < 0.1
