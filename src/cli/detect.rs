@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use super::console::print;
 use super::input::{InputArgs, load_model};
-use super::output::Outputs;
+use super::output::{Outputs, check_distinct};
 use crate::detect::{Event, FALSE_ALARM_RATE};
 use crate::error::Result;
+use crate::plot::{self, Figure};
 use crate::progress::Progress;
 use crate::sequence::{Depth, Sequence, Source};
 
@@ -33,12 +34,18 @@ pub(super) struct Detect {
     /// Print each event as a JSON object
     #[arg(long)]
     json: bool,
+    /// Also draw the scores, the threshold and the alarms, as .png or .svg
+    #[arg(long, value_name = "FILE")]
+    plot: Option<PathBuf>,
     #[command(flatten)]
     reading: InputArgs,
 }
 
 impl Detect {
     pub fn run(self, progress: &Progress) -> Result<()> {
+        check_distinct([&self.output].into_iter().chain(&self.heat).chain(&self.plot))?;
+        self.plot.iter().try_for_each(plot::check_output)?;
+        let (mut scores, mut threshold) = (Vec::new(), 0.0);
         let (mut outputs, model) =
             (Outputs::create(&self.output, self.heat.as_ref(), None)?, load_model(&self.model, progress)?);
         let (mut detector, mut done) = (model.detector(self.false_alarm_rate)?, 0);
@@ -54,6 +61,10 @@ impl Detect {
                 .is_some_and(|path| path.extension().is_none_or(|extension| extension != "npy"));
         self.reading.for_model(&model, progress)?.for_each_batch(&self.input, "watching", |frames| {
             let detection = detector.push(&frames)?;
+            if self.plot.is_some() {
+                scores.extend(&detection.scores);
+                threshold = detection.threshold;
+            }
             let rows = (done..)
                 .zip(&detection.scores)
                 .zip(&detection.alarms)
@@ -78,6 +89,7 @@ impl Detect {
             detection.events.into_iter().try_for_each(tell)
         })?;
         outputs.finish()?;
+        self.plot.iter().try_for_each(|path| Figure::scores(&scores, threshold).save(path))?;
         detector.finish().into_iter().try_for_each(tell)
     }
 }

@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 
 use super::input::{ALREADY_FITTED, InputArgs, load_model};
-use super::output::latent_series;
+use super::output::{check_distinct, latent_series};
 use crate::error::Result;
 use crate::io;
 use crate::model::{Settings, embed};
+use crate::plot::{self, Figure};
 use crate::progress::Progress;
 use crate::sequence::Sequence;
 
@@ -22,6 +23,9 @@ pub(super) struct Embed {
     /// The array or table to write
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
+    /// Also draw the latent path, as .png or .svg
+    #[arg(long, value_name = "FILE")]
+    plot: Option<PathBuf>,
     #[command(flatten)]
     settings: Settings,
     #[command(flatten)]
@@ -30,8 +34,10 @@ pub(super) struct Embed {
 
 impl Embed {
     pub fn run(self, progress: &Progress) -> Result<()> {
+        check_distinct([&self.output].into_iter().chain(&self.plot))?;
         io::check_output(&self.output)?;
-        let latents = match &self.model {
+        self.plot.iter().try_for_each(plot::check_output)?;
+        let latents: Vec<_> = match &self.model {
             Some(path) => {
                 self.settings.check_unused(ALREADY_FITTED)?;
                 let model = load_model(path, progress)?;
@@ -52,6 +58,7 @@ impl Embed {
         io::write(
             &self.output,
             &Sequence::concat(&latents.iter().map(latent_series).collect::<Result<Vec<_>>>()?)?,
-        )
+        )?;
+        self.plot.iter().try_for_each(|path| Figure::latents(&latents)?.save(path))
     }
 }

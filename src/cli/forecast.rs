@@ -6,6 +6,7 @@ use super::input::{InputArgs, load_model};
 use super::output::{Outputs, check_distinct};
 use crate::error::Result;
 use crate::io;
+use crate::plot::{self, Figure};
 use crate::progress::Progress;
 
 /// Predict the frames that follow a sequence
@@ -34,13 +35,17 @@ pub(super) struct Forecast {
     /// Another seed gives other paths
     #[arg(long, value_name = "N", default_value_t = 0, requires = "paths")]
     seed: u64,
+    /// Also draw the recent past, the forecast and its 90% band, as .png or .svg
+    #[arg(long, value_name = "FILE")]
+    plot: Option<PathBuf>,
     #[command(flatten)]
     reading: InputArgs,
 }
 
 impl Forecast {
     pub fn run(self, progress: &Progress) -> Result<()> {
-        check_distinct([&self.output].into_iter().chain(&self.std).chain(&self.paths))?;
+        check_distinct([&self.output].into_iter().chain(&self.std).chain(&self.paths).chain(&self.plot))?;
+        self.plot.iter().try_for_each(plot::check_output)?;
         self.paths.iter().try_for_each(io::check_output)?;
         let (mut outputs, model) =
             (Outputs::create(&self.output, self.std.as_ref(), None)?, load_model(&self.model, progress)?);
@@ -50,6 +55,7 @@ impl Forecast {
         if let Some(path) = &self.paths {
             io::write_all(path, &model.forecast_paths(&past, self.frames, self.count, self.seed)?)?;
         }
-        outputs.finish()
+        outputs.finish()?;
+        self.plot.iter().try_for_each(|path| Figure::forecast(&past, &forecast)?.save(path))
     }
 }

@@ -13,6 +13,7 @@ mod forecast;
 mod info;
 mod input;
 mod output;
+mod report;
 mod sample;
 mod score;
 mod smooth;
@@ -54,6 +55,7 @@ enum Verb {
     Embed(embed::Embed),
     Decode(decode::Decode),
     Info(info::Info),
+    Report(report::Report),
     Convert(convert::Convert),
     /// Print a completion script for a shell
     Completions {
@@ -77,6 +79,7 @@ impl Verb {
             Self::Embed(verb) => verb.run(progress),
             Self::Decode(verb) => verb.run(progress),
             Self::Info(verb) => verb.run(progress),
+            Self::Report(verb) => verb.run(progress),
             Self::Convert(verb) => verb.run(progress),
             Self::Completions { shell } => {
                 let mut script = Vec::new();
