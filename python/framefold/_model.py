@@ -79,6 +79,13 @@ class Model:
     def __repr__(self) -> str:
         return f"<framefold.Model of {self.info()['frames']} frames of shape {self.shape}>"
 
+    def _repr_html_(self) -> str:
+        return self._native.card()
+
+    def report(self, path: Path) -> None:
+        """Write what was learned, in pictures, as one HTML page that works offline."""
+        self._native.report(path)
+
     def embed(self, frames: Frames) -> Any:
         """The latents of each frame by the inverse map f, (T, d)."""
         given = one(frames, self._native)

@@ -71,6 +71,13 @@ def test_business_days_follow_one_another(named, table):
     assert named.score(table.set_axis(pd.bdate_range("2024", periods=len(table)))) == named.score(table)
 
 
+def test_the_report_and_the_notebook_card_show_names_as_text(table, tmp_path):
+    model = framefold.fit(table.rename(columns={"x": "<u>knee</u>"}))
+    model.report(tmp_path / "report.html")
+    page, card = (tmp_path / "report.html").read_text(encoding="utf-8"), model._repr_html_()
+    assert "knee" in page and "300 frames" in card and "<u>" not in page + card
+
+
 def test_a_series_comes_back_as_a_series(table):
     smoothed = framefold.smooth(table["x"]).mean
     assert smoothed.name == "x" and (smoothed - table["x"]).abs().max() < 0.1

@@ -13,6 +13,7 @@ use super::sequence::{Sequence, unwrapped};
 use super::work::{Watch, run};
 use super::{json, parse};
 use crate::error::Result;
+use crate::io;
 use crate::model::{SampleOptions, Settings, Smoothed, Tracked};
 use crate::progress::Progress;
 
@@ -99,6 +100,17 @@ impl Model {
     /// The summary as JSON, and as text.
     fn summary(&self, py: Python<'_>) -> PyResult<(String, String)> {
         self.ask(py, |model| Ok(model.summary())).map(|summary| (json(&summary), summary.to_string()))
+    }
+
+    fn report(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
+        self.ask(py, |model| {
+            io::check_destination(&path)?;
+            io::write_atomically(&path, model.report()?.as_bytes())
+        })
+    }
+
+    fn card(&self, py: Python<'_>) -> PyResult<String> {
+        self.ask(py, |model| model.card())
     }
 
     fn embed<'py>(&self, py: Python<'py>, frames: Sequence) -> PyResult<NewMatrix<'py>> {
