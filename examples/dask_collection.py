@@ -56,11 +56,9 @@ def main():
             client.run(framefold.set_threads, 1)
             evidence = on_cluster(client, clips)
 
-    for at, name in enumerate(names):
-        others = [model for model in np.argsort(-evidence[:, at]) if model != at]
-        if others:
-            behind = evidence[at, at] - evidence[others[0], at]
-            print(f"{name}: most like {names[others[0]]}, {behind:.0f} nats behind its own model")
+    print("log evidence in nats, with a row for each model and a column for each clip")
+    for name, row in zip(names, evidence, strict=True):
+        print(*(f"{nats:12.0f}" for nats in row), "", name)
 
 
 if __name__ == "__main__":
