@@ -54,7 +54,7 @@ impl Smooth {
         let mut sink =
             |piece: Smoothed| outputs.push(&piece.mean, piece.std.as_ref(), piece.latents.as_ref());
         if model.is_none()
-            && settings.allows_tiles()
+            && settings.names_only("tiles")
             && !io::is_read_whole(&self.input)
             && self.input.as_os_str() != "-"
         {

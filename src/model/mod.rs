@@ -139,7 +139,7 @@ impl Model {
     }
 
     /// As [`fit`](Self::fit), for a model that is wanted only to [`sample`](Self::sample) from. On
-    /// video it skips the choice of parts, and keeps every frame that it can whatever their size.
+    /// video it holds no frames out, so its evidence is not calibrated, and it keeps every frame that it can whatever their size.
     pub fn fit_for_sampling(sequences: &[Sequence], settings: &Settings) -> Result<Self> {
         Self::fit_for(
             sequences,

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::basis::{MOST_COORDINATES, Scaling};
 use crate::error::{Error, Result};
-use crate::inverse::{Choices, KernelKind};
+use crate::inverse::{Choices, KernelKind, Recipe};
 use crate::progress::Progress;
 
 /// The family of the dynamics.
@@ -104,12 +104,29 @@ impl Settings {
         fields.into_iter().filter_map(entry).map(|(name, value)| (name.replace('_', "-"), value)).collect()
     }
 
-    /// Whether nothing is asked for that tiles cannot give.
-    pub(crate) fn allows_tiles(&self) -> bool {
-        self.given().iter().all(|(name, _)| name == "tiles")
+        /// Whether no setting is given, but perhaps this one.
+    pub(crate) fn names_only(&self, setting: &str) -> bool {
+        self.given().iter().all(|(name, _)| name == setting)
     }
 
-    /// Fails if any setting is given, since it would be ignored in this `case`.
+    /// These settings, with those that give `recipe` again.
+    pub(crate) fn with_recipe(&self, recipe: &Recipe, scaling: Scaling) -> Self {
+        let tuned = |value: f64| recipe.lambda.is_finite().then_some(value);
+        Self {
+            dim: Some(recipe.dim),
+            kernel: Some(recipe.kernel),
+            scaling: Some(scaling),
+            components: Some(recipe.components),
+            delays: Some(recipe.delays),
+            width: (recipe.kernel == KernelKind::Gaussian).then_some(recipe.width),
+            lambda: tuned(recipe.lambda),
+            momentum: tuned(recipe.momentum),
+            jitter: tuned(recipe.jitter),
+            ..self.clone()
+        }
+    }
+
+/// Fails if any setting is given, since it would be ignored in this `case`.
     pub(crate) fn check_unused(&self, case: &str) -> Result<()> {
         let refusal = |(name, _): &(String, _)| Err(Error::Usage(format!("--{name} has no meaning {case}")));
         self.given().first().map_or(Ok(()), refusal)

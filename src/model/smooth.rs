@@ -65,7 +65,7 @@ impl From<tiles::Smoothed> for Smoothed {
 /// tiles, unless `settings` ask for other parts.
 pub fn smooth(sequence: &Sequence, settings: &Settings, with_std: bool) -> Result<Smoothed> {
     settings.check()?;
-    if sequence.image_shape().is_some() && settings.allows_tiles() {
+    if sequence.image_shape().is_some() && settings.names_only("tiles") {
         return Ok(tiles::denoise(sequence, with_std, &settings.progress)?.into());
     }
     // No frame is kept for later, so their size is no concern.

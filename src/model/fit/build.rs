@@ -1,6 +1,8 @@
 //! Fits the parts that a plan names: f, then the dynamics of its latents, then ĝ.
 
-use nalgebra::{DMatrix, DVector};
+use std::borrow::Cow;
+
+use nalgebra::DMatrix;
 
 use crate::basis::{Basis, Reduced};
 use crate::error::Result;
@@ -9,7 +11,8 @@ use crate::inverse::{InverseMap, KernelKind, Recipe};
 use crate::linalg::{
     centred, cholesky, mul, mul_tr, regression, second_moment, side_by_side, solve_cholesky, symmetric_eigen,
 };
-use crate::model::DynamicsKind;
+use crate::model::{DynamicsKind, Settings};
+use crate::sequence::Sequence;
 use crate::prior::{Manner, Offsets, Successors, lag, learn};
 use crate::process::{Chain, Motion, Process};
 use crate::progress::Progress;
@@ -32,6 +35,14 @@ impl Lesson {
         }
     }
 
+        /// At least the leading `components` of what f reads of `stretches`, which are the lesson's own or more.
+    pub fn inputs(&self, stretches: &[Sequence], components: usize) -> Cow<'_, [DMatrix<f64>]> {
+        if stretches.iter().map(Sequence::len).sum::<usize>() == self.len() {
+            return Cow::Borrowed(&self.principal);
+        }
+        stretches.iter().map(|stretch| self.basis.leading(stretch, components.min(self.basis.rank()))).collect()
+    }
+
     pub fn len(&self) -> usize {
         self.coordinates.iter().map(DMatrix::ncols).sum()
     }
@@ -48,6 +59,12 @@ pub(crate) struct Plan {
     pub noise: Option<f64>,
 }
 
+impl Plan {
+    pub fn new(settings: &Settings, recipe: Recipe, dynamics: DynamicsKind, order: usize) -> Self {
+        Self { recipe, dynamics, order, refine_path: settings.refine_path, noise: settings.noise }
+    }
+}
+
 /// What only held-out frames can tell.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Calibration {
@@ -56,6 +73,13 @@ pub(crate) struct Calibration {
     pub noise: f64,
     pub tail: f64,
     pub remainder: f64,
+}
+
+impl Calibration {
+    /// The first guess, for frames whose remainder has this variance.
+    pub fn new(remainder: f64) -> Self {
+        Self { spread: 1.0, noise: 1.0, tail: 10.0, remainder }
+    }
 }
 
 /// The parts, before calibration.
@@ -102,14 +126,14 @@ impl Built {
             KernelKind::Linear => linear_atlas(raw, coordinates, &noise, lesson.basis.units.is_narrow())?,
         };
         if let Some(deviation) = plan.noise {
-            let variance =
-                |i: usize, _| (deviation / lesson.basis.units.scale(i)).powi(2).max(LEAST_VARIANCE);
-            atlas
-                .charts
-                .iter_mut()
-                .for_each(|chart| chart.noise = DVector::from_fn(lesson.basis.len(), variance));
+            let units = &lesson.basis.units;
+            for (i, noise) in atlas.charts.iter_mut().flat_map(|chart| chart.noise.iter_mut().enumerate()) {
+                // A principal coordinate's noise also stands for the signal that the latents leave.
+                let least = if units.is_narrow() { LEAST_VARIANCE } else { *noise };
+                *noise = (deviation / units.scale(i)).powi(2).max(least);
+            }
         }
-        Ok(Self { map, frames, process: Process { motion, atlas, unscented: None, remainder: 1.0 } })
+Ok(Self { map, frames, process: Process { motion, atlas, unscented: None, remainder: 1.0 } })
     }
 
     pub fn calibrate(&mut self, calibration: &Calibration) {

@@ -1,8 +1,9 @@
 //! The published method, with its fixed settings.
 
 use super::training::Training;
-use super::trial::Trial;
-use crate::basis::{Basis, MOST_COORDINATES, Scaling, Units};
+use super::build::Lesson;
+use super::prepare::Prepared;
+use crate::basis::{MOST_COORDINATES, Scaling};
 use crate::error::Result;
 use crate::generator::{Atlas, Interpolated, Interpolator, LEAST_VARIANCE};
 use crate::inverse::{DynamicKpca, KpcaSettings};
@@ -20,13 +21,10 @@ pub(super) fn inverse_map(sequences: &[Sequence], settings: &Settings) -> Result
 }
 
 pub(super) fn fit(kept: &Training, settings: &Settings) -> Result<Whole> {
-    let units = Units::fit(&kept.filled, Scaling::Common)?;
-    let map = inverse_map(&kept.filled, settings)?;
-    let reduced: Vec<_> = kept.filled.iter().map(|stretch| units.reduce(stretch)).collect();
-    let remainder = Trial::new(&units, &reduced, MOST_COORDINATES)?.remainder();
-    let basis = Basis::fit(units, &reduced, MOST_COORDINATES)?;
-    let stretches: Vec<_> = reduced.iter().map(|stretch| basis.project(stretch)).collect();
-    let coordinates = side_by_side(&stretches);
+    let (prepared, map) = (Prepared::new(&kept.filled, Some(Scaling::Common))?, inverse_map(&kept.filled, settings)?);
+let remainder = prepared.trial(MOST_COORDINATES)?.remainder();
+let Lesson { basis, coordinates: stretches, .. } = prepared.lesson(MOST_COORDINATES)?;
+let coordinates = side_by_side(&stretches);
     let frames = Interpolator::new(map.path.clone());
 
     // ĝ's error at a training frame, with that frame's own weight given to the others.

@@ -4,8 +4,9 @@ use nalgebra::DMatrix;
 use rayon::prelude::*;
 
 use super::training::Training;
-use super::trial::Trial;
-use crate::basis::{Basis, Reduced, Scaling, Units};
+use super::prepare::Prepared;
+use super::select::MOST_SUCCESSORS;
+use crate::basis::{Basis, Scaling};
 use crate::error::Result;
 use crate::generator::{Atlas, Interpolator, LEAST_VARIANCE};
 use crate::inverse::{InverseMap, Recipe};
@@ -16,7 +17,7 @@ use crate::prior::{Manner, Offsets, Successors, lag, roughness};
 use crate::process::{Motion, Process};
 use crate::sequence::Sequence;
 
-const MOST_LATENTS: usize = 48;
+
 /// The weight of all classes' offsets, beside a class's own, in its covariances.
 const POOLING: f64 = 0.7;
 /// The degrees of freedom of every class's errors.
@@ -28,7 +29,7 @@ pub(crate) struct Common {
     map: InverseMap,
     atlas: Atlas,
     settings: Settings,
-    reduced: Vec<Reduced>,
+    prepared: Prepared,
     roughness: f64,
     /// For each class, the latents of each of its stretches.
     pub latents: Vec<Vec<DMatrix<f64>>>,
@@ -37,14 +38,10 @@ pub(crate) struct Common {
 impl Common {
     pub fn fit(classes: &[Training], scaling: Scaling, settings: &Settings) -> Result<Self> {
         let stretches: Vec<Sequence> = classes.iter().flat_map(|class| class.filled.clone()).collect();
-        let units = Units::fit(&stretches, scaling)?;
-        let reduced: Vec<Reduced> = stretches.iter().map(|stretch| units.reduce(stretch)).collect();
-        let lesson = super::build::Lesson::new(
-            Basis::fit(units, &reduced, settings.dim.unwrap_or(MOST_LATENTS))?,
-            &reduced,
-        );
-        let rank = lesson.principal[0].nrows();
-        let dim = settings.dim.unwrap_or(rank.min(MOST_LATENTS));
+        let prepared = Prepared::new(&stretches, Some(scaling))?;
+let lesson = prepared.lesson(settings.dim.unwrap_or(MOST_SUCCESSORS))?;
+let rank = lesson.principal[0].nrows();
+        let dim = settings.dim.unwrap_or(rank.min(MOST_SUCCESSORS));
         let recipe = Recipe::principal(dim, dim.min(rank), 0);
         let map = InverseMap::fit(&lesson.principal, &recipe)?;
         let paths: Vec<DMatrix<f64>> = lesson.principal.iter().map(|stretch| map.apply(stretch)).collect();
@@ -63,14 +60,12 @@ impl Common {
             latents: classes.iter().map(|class| paths.by_ref().take(class.filled.len()).collect()).collect(),
             settings: Settings {
                 dynamics: Some(DynamicsKind::Successors),
-                ..super::recipe_settings(&recipe, scaling, settings)
+                ..settings.with_recipe(&recipe, scaling)
             },
             roughness: roughness(&lesson.coordinates),
             basis: lesson.basis,
             map,
-            atlas,
-            reduced,
-        })
+            atlas, prepared, })
     }
 
     /// A model for each class, and the settings that describe them.
@@ -78,7 +73,7 @@ impl Common {
         let remainder = if self.basis.units.is_narrow() {
             LEAST_VARIANCE
         } else {
-            Trial::new(&self.basis.units, &self.reduced, self.basis.len())?.remainder()
+            self.prepared.trial(self.basis.len())?.remainder()
         };
         let whole = |(successors, paths): (Successors, &Vec<DMatrix<f64>>)| Whole {
             basis: self.basis.clone(),

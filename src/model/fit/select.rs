@@ -15,22 +15,12 @@ const FEWEST_FOR_CURVES: usize = 100;
 /// The most latents of linear dynamics, of a GPDM, and of successors.
 const MOST_LINEAR: usize = 32;
 const MOST_GPDM: usize = 10;
-const MOST_SUCCESSORS: usize = 48;
+pub(super) const MOST_SUCCESSORS: usize = 48;
 /// The held-out evidence, in nats a frame, by which a plan must beat a simpler one.
 const MARGIN: f64 = 0.05;
 
-/// What the model is wanted for.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Goal {
-    Anything,
-    /// Successors learn from clean frames, and would pass noise on.
-    Denoising,
-    /// Only successors are needed to render video.
-    Texture,
-}
-
 /// The earlier frames that f must read: one or two channels do not determine the state.
-pub(super) fn delays(trial: &Trial, settings: &Settings, kernel: KernelKind) -> usize {
+fn delays(trial: &Trial, settings: &Settings, kernel: KernelKind) -> usize {
     let (rank, dim) = (trial.lesson.principal[0].nrows(), settings.dim.unwrap_or(0));
     let needed =
         dim > rank || (kernel == KernelKind::Gaussian && rank <= 2 && (settings.dim.is_none() || rank == 1));
@@ -64,10 +54,6 @@ pub(super) fn allows(trial: &Trial, settings: &Settings, kernel: KernelKind) -> 
     fixed.map_or(kernel == KernelKind::Linear || curved, |fixed| fixed == kernel)
 }
 
-fn plan(settings: &Settings, recipe: Recipe, dynamics: DynamicsKind, order: usize) -> Plan {
-    Plan { recipe, dynamics, order, refine_path: settings.refine_path, noise: settings.noise }
-}
-
 /// The linear kernel, with these dynamics.
 pub(super) fn flat(trial: &Trial, settings: &Settings, dynamics: DynamicsKind) -> Result<Tried> {
     let (train, rank) = (&trial.lesson.principal, trial.lesson.principal[0].nrows());
@@ -91,12 +77,12 @@ pub(super) fn flat(trial: &Trial, settings: &Settings, dynamics: DynamicsKind) -
             delays,
         ),
     };
-    let tried = trial.attempt(plan(settings, recipe, dynamics, order))?;
+    let tried = trial.attempt(Plan::new(settings, recipe, dynamics, order))?;
     if order <= 2 || settings.order.is_some() {
         return Ok(tried);
     }
     // Least squares needs a high order to average noise out, where dynamics that model the noise may not.
-    let short = trial.attempt(plan(settings, recipe, dynamics, 2))?;
+    let short = trial.attempt(Plan::new(settings, recipe, dynamics, 2))?;
     Ok(if short.evidence + MARGIN > tried.evidence { short } else { tried })
 }
 
@@ -111,17 +97,17 @@ fn curved(trial: &Trial, settings: &Settings, dynamics: DynamicsKind) -> Result<
         None if dynamics == DynamicsKind::Gpdm => 2,
         None => choose_order(&train, &held)?,
     };
-    trial.attempt_with(plan(settings, recipe, dynamics, order), map)
+    trial.attempt_with(Plan::new(settings, recipe, dynamics, order), map)
 }
 
-/// The best plan that the settings allow.
-pub(crate) fn select(trial: &Trial, settings: &Settings, goal: Goal, is_video: bool) -> Result<Tried> {
+/// The best plan that the settings allow. For `denoising`, successors are not considered.
+pub(crate) fn select(trial: &Trial, settings: &Settings, denoising: bool, is_video: bool) -> Result<Tried> {
     let (progress, [linear, gaussian]) = (
         &settings.progress,
         [KernelKind::Linear, KernelKind::Gaussian].map(|kernel| allows(trial, settings, kernel)),
     );
     let open = settings.dynamics.is_none() && settings.order.is_none() && linear;
-    if settings.dynamics == Some(DynamicsKind::Successors) || (open && is_video && goal == Goal::Texture) {
+    if settings.dynamics == Some(DynamicsKind::Successors)  {
         return flat(trial, settings, DynamicsKind::Successors);
     }
     let dynamics = settings.dynamics.unwrap_or(DynamicsKind::Linear);
@@ -145,7 +131,7 @@ pub(crate) fn select(trial: &Trial, settings: &Settings, goal: Goal, is_video: b
     if dynamics == DynamicsKind::Gpdm {
         return flat(trial, settings, dynamics);
     }
-    if !open || goal == Goal::Denoising {
+    if !open || denoising {
         return Ok(best);
     }
     let rival = flat(trial, settings, DynamicsKind::Successors)?;

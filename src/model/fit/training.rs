@@ -70,6 +70,8 @@ pub(crate) struct Training {
     pub seen: Vec<Sequence>,
     /// The same with every gap filled.
     pub filled: Vec<Sequence>,
+/// What fills each value where a whole stretch lacks it.
+pub fallback: Vec<f64>,
 }
 
 impl Training {
@@ -120,9 +122,7 @@ impl Training {
             }
         }
         Ok(Self {
-            filled: seen.iter().map(|stretch| interpolated(stretch, &means)).collect::<Result<_>>()?,
-            seen,
-        })
+            filled: seen.iter().map(|stretch| interpolated(stretch, &means)).collect::<Result<_>>()?, seen, fallback: means })
     }
 
     pub fn len(&self) -> usize {
@@ -152,7 +152,7 @@ impl Training {
         let cut = |all: &[Sequence]| {
             stretches.iter().map(|stretch| all[stretch.sequence].slice(stretch.frames.clone())).collect()
         };
-        let kept = Self { seen: cut(&self.seen), filled: cut(&self.filled) };
+        let kept = Self { seen: cut(&self.seen), filled: cut(&self.filled), fallback: Vec::new() };
         if kept.len() < self.len() {
             let cure = if affordable < most { "; raise --budget to keep more" } else { "" };
             progress.note(&format!(

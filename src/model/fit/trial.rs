@@ -109,7 +109,7 @@ impl Trial {
         let mut built =
             Built::new(&self.lesson, &Plan { refine_path: false, ..plan }, map, &Progress::default())?;
         let mut calibration =
-            Calibration { spread: 1.0, noise: 1.0, tail: 10.0, remainder: self.remainder() };
+            Calibration::new(self.remainder());
         built.calibrate(&calibration);
         if !built.process.atlas.is_linear() {
             let mut evidence = self.evidence(&built.process)?;
