@@ -104,7 +104,7 @@ impl Settings {
         fields.into_iter().filter_map(entry).map(|(name, value)| (name.replace('_', "-"), value)).collect()
     }
 
-        /// Whether no setting is given, but perhaps this one.
+    /// Whether no setting is given, but perhaps this one.
     pub(crate) fn names_only(&self, setting: &str) -> bool {
         self.given().iter().all(|(name, _)| name == setting)
     }
@@ -126,7 +126,7 @@ impl Settings {
         }
     }
 
-/// Fails if any setting is given, since it would be ignored in this `case`.
+    /// Fails if any setting is given, since it would be ignored in this `case`.
     pub(crate) fn check_unused(&self, case: &str) -> Result<()> {
         let refusal = |(name, _): &(String, _)| Err(Error::Usage(format!("--{name} has no meaning {case}")));
         self.given().first().map_or(Ok(()), refusal)

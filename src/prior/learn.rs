@@ -9,7 +9,9 @@ use rayon::prelude::*;
 use super::LinearPrior;
 use crate::error::{Error, Result};
 use crate::gaussian::{Conditional, Gaussian};
-use crate::linalg::{centred, cholesky, mul, mul_tr, second_moment, side_by_side, solve_cholesky, tr_mul};
+use crate::linalg::{
+    centred, cholesky, mul, mul_tr, quantile, second_moment, side_by_side, solve_cholesky, tr_mul,
+};
 
 const ROUNDS: usize = 12;
 /// No eigenvalue of A is larger than this.
@@ -169,6 +171,15 @@ fn jolts(paths: &[DMatrix<f64>]) -> DMatrix<f64> {
 pub(crate) fn roughness(paths: &[DMatrix<f64>]) -> f64 {
     let jolts = jolts(paths);
     jolts.norm_squared() / jolts.len().max(1) as f64
+}
+
+/// Whether white noise would account for most of a typical coordinate's steps.
+pub(crate) fn is_noisy(paths: &[DMatrix<f64>]) -> bool {
+    let power = |changes: DMatrix<f64>| changes.map(|change| change * change).column_mean();
+    let steps: Vec<_> =
+        paths.iter().map(|path| path.columns_range(1..) - path.columns(0, path.ncols() - 1)).collect();
+    let shares = power(jolts(paths)).zip_map(&power(side_by_side(&steps)), |noise, step| 2.0 * noise / step);
+    quantile(shares.iter().copied().filter(|share| share.is_finite()), 0.5) > 0.6
 }
 
 /// The Gaussian of the columns of `states`, kept full rank by a share of each variance.

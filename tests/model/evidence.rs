@@ -120,11 +120,10 @@ fn sample_paths_have_the_moments_of_the_forecast() {
             / 1000.0;
         let std = forecast.std.to_rows();
         assert!((mean - forecast.mean.to_rows()).component_div(&std).amax() < 0.2);
-        // Paths leave out the sensor's noise, of which successors see none.
-        let share = variance.component_div(&std.component_mul(&std)).mean();
-        assert!(
-            if dynamics == DynamicsKind::Successors { (0.9..1.1).contains(&share) } else { share < 1.0 },
-            "{share}"
-        );
+
+        // Paths leave out the sensor's noise.
+        let share =
+            variance.add_scalar(model.summary().noise.powi(2)).component_div(&std.component_mul(&std)).mean();
+        assert!((0.85..1.1).contains(&share), "{dynamics:?}: {share}");
     }
 }

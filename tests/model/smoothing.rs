@@ -1,6 +1,6 @@
 //! Smoothing and filtering with whole models.
 
-use framefold::{Model, Sequence, Settings, scenes, smooth};
+use framefold::{DynamicsKind, Model, Sequence, Settings, scenes, smooth};
 
 use crate::support::{CUBE, FLAG, FLAG_MODEL, altered, coverage, fit, rhythm};
 
@@ -87,6 +87,14 @@ fn a_series_model_learns_how_noisy_a_new_input_is() {
     let (model, (noisy, clean)) = (fit(&rhythm(1000, 0.01, 1).0), rhythm(9000, 0.3, 2));
     assert!(scenes::error(&model.smooth(&noisy).unwrap().mean, &clean) < 0.12);
     assert!(scenes::error(&model.filter(&noisy.slice(0..500)).unwrap().mean, &clean.slice(0..500)) < 0.18);
+}
+
+#[test]
+fn successors_that_learn_from_a_noisy_series_do_not_pass_its_noise_on() {
+    let settings = Settings { dynamics: Some(DynamicsKind::Successors), ..Settings::default() };
+    let (model, (noisy, clean)) =
+        (Model::fit(&[rhythm(1000, 0.3, 1).0], &settings).unwrap(), rhythm(300, 0.3, 2));
+    assert!(scenes::error(&model.smooth(&noisy).unwrap().mean, &clean) < 0.15);
 }
 
 #[test]

@@ -12,10 +12,10 @@ use crate::linalg::{
     centred, cholesky, mul, mul_tr, regression, second_moment, side_by_side, solve_cholesky, symmetric_eigen,
 };
 use crate::model::{DynamicsKind, Settings};
-use crate::sequence::Sequence;
-use crate::prior::{Manner, Offsets, Successors, lag, learn};
+use crate::prior::{Manner, Offsets, Successors, is_noisy, lag, learn};
 use crate::process::{Chain, Motion, Process};
 use crate::progress::Progress;
+use crate::sequence::Sequence;
 
 /// Complete training stretches, in the coordinates of their own basis.
 pub(crate) struct Lesson {
@@ -35,12 +35,15 @@ impl Lesson {
         }
     }
 
-        /// At least the leading `components` of what f reads of `stretches`, which are the lesson's own or more.
+    /// At least the leading `components` of what f reads of `stretches`, which are the lesson's own or more.
     pub fn inputs(&self, stretches: &[Sequence], components: usize) -> Cow<'_, [DMatrix<f64>]> {
         if stretches.iter().map(Sequence::len).sum::<usize>() == self.len() {
             return Cow::Borrowed(&self.principal);
         }
-        stretches.iter().map(|stretch| self.basis.leading(stretch, components.min(self.basis.rank()))).collect()
+        stretches
+            .iter()
+            .map(|stretch| self.basis.leading(stretch, components.min(self.basis.rank())))
+            .collect()
     }
 
     pub fn len(&self) -> usize {
@@ -103,10 +106,18 @@ impl Built {
         // f passes the sensor's noise on to the latents. Linear dynamics can tell the two apart.
         let (motion, paths, noise) = match plan.dynamics {
             DynamicsKind::Successors => {
+                // Successors would replay a series' noise, so linear dynamics first take it out.
+                let long = latents.iter().any(|path| path.ncols() > 4);
+                let (latents, noise) =
+                    if long && lesson.basis.units.is_narrow() && is_noisy(&lesson.coordinates) {
+                        learn(&latents, 2).map(|learned| (learned.paths, learned.noise))?
+                    } else {
+                        (latents, DMatrix::zeros(dim, dim))
+                    };
                 let offsets = Offsets::new(&latents, lag(&latents), Manner::FAITHFUL.focus);
                 let moment = offsets.moment();
                 let successors = Successors::fit(&offsets, &moment, &moment, Manner::FAITHFUL)?;
-                (Motion::Successors(successors), latents, DMatrix::zeros(dim, dim))
+                (Motion::Successors(successors), latents, noise)
             }
             DynamicsKind::Linear => {
                 let learned = learn(&latents, plan.order)?;
@@ -133,7 +144,7 @@ impl Built {
                 *noise = (deviation / units.scale(i)).powi(2).max(least);
             }
         }
-Ok(Self { map, frames, process: Process { motion, atlas, unscented: None, remainder: 1.0 } })
+        Ok(Self { map, frames, process: Process { motion, atlas, unscented: None, remainder: 1.0 } })
     }
 
     pub fn calibrate(&mut self, calibration: &Calibration) {

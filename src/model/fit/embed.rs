@@ -30,16 +30,25 @@ fn choose(trial: &Trial, settings: &Settings) -> Result<Recipe> {
         return Ok(curved);
     }
     // Scores can be compared only under one prior, and from the same frames.
-    let alike = Settings { delays: Some(curved.delays), momentum: Some(curved.momentum), jitter: Some(curved.jitter), ..settings.clone() };
+    let alike = Settings {
+        delays: Some(curved.delays),
+        momentum: Some(curved.momentum),
+        jitter: Some(curved.jitter),
+        ..settings.clone()
+    };
     let (flat, rival) = tuned(trial, &alike, KernelKind::Linear, Some(curved.dim))?;
     let enough = flat.components * (1 + flat.delays) >= flat.dim;
     Ok(if enough && rival > score + HANDICAP * curved.dim as f64 { flat } else { curved })
 }
 
 /// The latents of `sequences`, d×T each, and the settings that were chosen.
-pub(in crate::model) fn embed(sequences: &[Sequence], settings: &Settings) -> Result<(Vec<DMatrix<f64>>, Settings)> {
+pub(in crate::model) fn embed(
+    sequences: &[Sequence],
+    settings: &Settings,
+) -> Result<(Vec<DMatrix<f64>>, Settings)> {
     let all = Training::new(sequences, false)?;
-    let complete = sequences.iter().map(|sequence| interpolated(sequence, &all.fallback)).collect::<Result<Vec<_>>>()?;
+    let complete =
+        sequences.iter().map(|sequence| interpolated(sequence, &all.fallback)).collect::<Result<Vec<_>>>()?;
     let timeline = Timeline::new(sequences.iter().map(Sequence::len));
     if settings.paper {
         let path = paper::inverse_map(&complete, settings)?.path;
@@ -47,7 +56,10 @@ pub(in crate::model) fn embed(sequences: &[Sequence], settings: &Settings) -> Re
         return Ok((latents, Settings { dim: Some(path.nrows()), ..settings.clone() }));
     }
     let axes = AXES.max(settings.components.max(settings.dim).unwrap_or(0));
-    let prepared = Prepared::new(&all.within(MOST_KEPT_WIDE, f64::INFINITY, &Progress::default())?.filled, settings.scaling)?;
+    let prepared = Prepared::new(
+        &all.within(MOST_KEPT_WIDE, f64::INFINITY, &Progress::default())?.filled,
+        settings.scaling,
+    )?;
     settings.progress.advance("choosing the map", 0, 2)?;
     let (recipe, lesson) = rayon::join(|| choose(&prepared.trial(axes)?, settings), || prepared.lesson(axes));
     let (recipe, lesson) = (recipe?, lesson?);
@@ -55,6 +67,10 @@ pub(in crate::model) fn embed(sequences: &[Sequence], settings: &Settings) -> Re
     let inputs = lesson.inputs(&all.filled, recipe.components);
     let map = InverseMap::fit(&inputs, &recipe)?;
     // Long gaps cut the training stretches, and then they no longer match the sequences.
-    let inputs = if all.len() == timeline.len() { inputs } else { lesson.inputs(&complete, recipe.components) };
-    Ok((inputs.iter().map(|inputs| map.apply(inputs)).collect(), settings.with_recipe(&recipe, prepared.scaling)))
+    let inputs =
+        if all.len() == timeline.len() { inputs } else { lesson.inputs(&complete, recipe.components) };
+    Ok((
+        inputs.iter().map(|inputs| map.apply(inputs)).collect(),
+        settings.with_recipe(&recipe, prepared.scaling),
+    ))
 }

@@ -19,7 +19,8 @@ pub(super) fn impute(kept: &mut Training, settings: &Settings) -> Result<()> {
     for round in 0..ROUNDS {
         settings.progress.advance("filling gaps", round, ROUNDS)?;
         let trial = Prepared::new(&kept.filled, settings.scaling)?.trial(MOST_CHANNELS)?;
-        let (process, basis) = (flat(&trial, &Settings::default(), DynamicsKind::Linear)?.built.process, &trial.lesson.basis);
+        let (process, basis) =
+            (flat(&trial, &Settings::default(), DynamicsKind::Linear)?.built.process, &trial.lesson.basis);
         for (seen, filled) in kept.seen.iter().zip(&mut kept.filled).filter(|(seen, _)| seen.has_gaps()) {
             let estimates = process.smooth(&basis.measure(seen)?, 0.0, false)?;
             let mut values = seen.values().to_vec::<f64>();

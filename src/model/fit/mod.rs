@@ -34,7 +34,7 @@ const MOST_KEPT_WIDE: usize = 6000;
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Goal {
     Anything,
-    /// Successors learn from clean frames, and would pass noise on.
+    /// The very frames that were learned from are to be smoothed, which successors would only replay.
     Denoising,
     /// Only successors are needed to render video.
     Texture,
@@ -50,7 +50,8 @@ pub(super) struct Outcome {
 pub(super) fn fit(all: &Training, settings: &Settings, goal: Goal) -> Result<Outcome> {
     let (first, progress) = (&all.filled[0], &settings.progress);
     let most = if first.width() > MOST_CHANNELS { MOST_KEPT_WIDE } else { MOST_KEPT_NARROW };
-    let (mut kept, is_video) = (all.within(most, settings.budget_bytes(), progress)?, first.image_shape().is_some());
+    let (mut kept, is_video) =
+        (all.within(most, settings.budget_bytes(), progress)?, first.image_shape().is_some());
     if settings.paper {
         let whole = paper::fit(&kept, settings)?;
         let settings = Settings { dim: Some(whole.dim()), ..settings.clone() };
@@ -59,22 +60,24 @@ pub(super) fn fit(all: &Training, settings: &Settings, goal: Goal) -> Result<Out
     impute::impute(&mut kept, settings)?;
     let prepared = Prepared::new(&kept.filled, settings.scaling)?;
     progress.check()?;
-    let (lesson, plan, calibration, normal) = if goal == Goal::Texture && is_video && settings.names_only("budget") {
-        let lesson = prepared.lesson(MOST_SUCCESSORS)?;
-        let dim = lesson.basis.rank().min(MOST_SUCCESSORS);
-        let plan = Plan::new(settings, Recipe::principal(dim, dim, 0), DynamicsKind::Successors, 1);
-        (lesson, plan, Calibration::new(1.0), None)
-    } else {
-        let choose = || -> Result<_> {
-            let trial = prepared.trial(MOST_COORDINATES)?;
-            let tried = select(&trial, settings, goal == Goal::Denoising, is_video)?;
-            let normal = (goal == Goal::Anything).then(|| trial.normal(&tried.built.process)).transpose()?;
-            Ok((tried.plan, tried.calibration, normal))
+    let (lesson, plan, calibration, normal) =
+        if goal == Goal::Texture && is_video && settings.names_only("budget") {
+            let lesson = prepared.lesson(MOST_SUCCESSORS)?;
+            let dim = lesson.basis.rank().min(MOST_SUCCESSORS);
+            let plan = Plan::new(settings, Recipe::principal(dim, dim, 0), DynamicsKind::Successors, 1);
+            (lesson, plan, Calibration::new(1.0), None)
+        } else {
+            let choose = || -> Result<_> {
+                let trial = prepared.trial(MOST_COORDINATES)?;
+                let tried = select(&trial, settings, goal == Goal::Denoising, is_video)?;
+                let normal =
+                    (goal == Goal::Anything).then(|| trial.normal(&tried.built.process)).transpose()?;
+                Ok((tried.plan, tried.calibration, normal))
+            };
+            let (chosen, lesson) = rayon::join(choose, || prepared.lesson(MOST_COORDINATES));
+            let (plan, calibration, normal) = chosen?;
+            (lesson?, plan, calibration, normal)
         };
-        let (chosen, lesson) = rayon::join(choose, || prepared.lesson(MOST_COORDINATES));
-        let (plan, calibration, normal) = chosen?;
-        (lesson?, plan, calibration, normal)
-    };
 
     progress.advance("fitting", 0, 1)?;
     let Plan { recipe, dynamics, order, .. } = plan;
@@ -86,9 +89,12 @@ pub(super) fn fit(all: &Training, settings: &Settings, goal: Goal) -> Result<Out
     progress.advance("fitting", 1, 1)?;
 
     let Built { map, frames, process } = built;
-    let (timeline, roughness) = (Timeline::new(kept.filled.iter().map(Sequence::len)), roughness(&lesson.coordinates));
-    let whole = Whole { basis: lesson.basis, map: Map::Tuned(map), frames, timeline, process, roughness, normal };
+    let (timeline, roughness) =
+        (Timeline::new(kept.filled.iter().map(Sequence::len)), roughness(&lesson.coordinates));
+    let whole =
+        Whole { basis: lesson.basis, map: Map::Tuned(map), frames, timeline, process, roughness, normal };
     let order = (dynamics != DynamicsKind::Successors).then_some(order);
-    let settings = Settings { dynamics: Some(dynamics), order, ..settings.with_recipe(&recipe, prepared.scaling) };
+    let settings =
+        Settings { dynamics: Some(dynamics), order, ..settings.with_recipe(&recipe, prepared.scaling) };
     Ok(Outcome { whole, settings, frames: kept.filled })
 }

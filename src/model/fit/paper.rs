@@ -1,8 +1,8 @@
 //! The published method, with its fixed settings.
 
-use super::training::Training;
 use super::build::Lesson;
 use super::prepare::Prepared;
+use super::training::Training;
 use crate::basis::{MOST_COORDINATES, Scaling};
 use crate::error::Result;
 use crate::generator::{Atlas, Interpolated, Interpolator, LEAST_VARIANCE};
@@ -21,10 +21,11 @@ pub(super) fn inverse_map(sequences: &[Sequence], settings: &Settings) -> Result
 }
 
 pub(super) fn fit(kept: &Training, settings: &Settings) -> Result<Whole> {
-    let (prepared, map) = (Prepared::new(&kept.filled, Some(Scaling::Common))?, inverse_map(&kept.filled, settings)?);
-let remainder = prepared.trial(MOST_COORDINATES)?.remainder();
-let Lesson { basis, coordinates: stretches, .. } = prepared.lesson(MOST_COORDINATES)?;
-let coordinates = side_by_side(&stretches);
+    let (prepared, map) =
+        (Prepared::new(&kept.filled, Some(Scaling::Common))?, inverse_map(&kept.filled, settings)?);
+    let remainder = prepared.trial(MOST_COORDINATES)?.remainder();
+    let Lesson { basis, coordinates: stretches, .. } = prepared.lesson(MOST_COORDINATES)?;
+    let coordinates = side_by_side(&stretches);
     let frames = Interpolator::new(map.path.clone());
 
     // ĝ's error at a training frame, with that frame's own weight given to the others.

@@ -3,9 +3,9 @@
 use nalgebra::DMatrix;
 use rayon::prelude::*;
 
-use super::training::Training;
 use super::prepare::Prepared;
 use super::select::MOST_SUCCESSORS;
+use super::training::Training;
 use crate::basis::{Basis, Scaling};
 use crate::error::Result;
 use crate::generator::{Atlas, Interpolator, LEAST_VARIANCE};
@@ -16,7 +16,6 @@ use crate::model::{DynamicsKind, Settings};
 use crate::prior::{Manner, Offsets, Successors, lag, roughness};
 use crate::process::{Motion, Process};
 use crate::sequence::Sequence;
-
 
 /// The weight of all classes' offsets, beside a class's own, in its covariances.
 const POOLING: f64 = 0.7;
@@ -39,8 +38,8 @@ impl Common {
     pub fn fit(classes: &[Training], scaling: Scaling, settings: &Settings) -> Result<Self> {
         let stretches: Vec<Sequence> = classes.iter().flat_map(|class| class.filled.clone()).collect();
         let prepared = Prepared::new(&stretches, Some(scaling))?;
-let lesson = prepared.lesson(settings.dim.unwrap_or(MOST_SUCCESSORS))?;
-let rank = lesson.principal[0].nrows();
+        let lesson = prepared.lesson(settings.dim.unwrap_or(MOST_SUCCESSORS))?;
+        let rank = lesson.principal[0].nrows();
         let dim = settings.dim.unwrap_or(rank.min(MOST_SUCCESSORS));
         let recipe = Recipe::principal(dim, dim.min(rank), 0);
         let map = InverseMap::fit(&lesson.principal, &recipe)?;
@@ -65,7 +64,9 @@ let rank = lesson.principal[0].nrows();
             roughness: roughness(&lesson.coordinates),
             basis: lesson.basis,
             map,
-            atlas, prepared, })
+            atlas,
+            prepared,
+        })
     }
 
     /// A model for each class, and the settings that describe them.

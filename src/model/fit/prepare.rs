@@ -21,7 +21,8 @@ impl Prepared {
             Some(fixed) => fixed,
             None => {
                 let own = Units::fit(stretches, Scaling::Channel)?;
-                let spread = |level: f64| quantile((0..own.mean.len()).map(|channel| own.scale(channel)), level);
+                let spread =
+                    |level: f64| quantile((0..own.mean.len()).map(|channel| own.scale(channel)), level);
                 if spread(1.0) < 2.0 * spread(0.0) { Scaling::Common } else { Scaling::Channel }
             }
         };

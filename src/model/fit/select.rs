@@ -107,7 +107,7 @@ pub(crate) fn select(trial: &Trial, settings: &Settings, denoising: bool, is_vid
         [KernelKind::Linear, KernelKind::Gaussian].map(|kernel| allows(trial, settings, kernel)),
     );
     let open = settings.dynamics.is_none() && settings.order.is_none() && linear;
-    if settings.dynamics == Some(DynamicsKind::Successors)  {
+    if settings.dynamics == Some(DynamicsKind::Successors) {
         return flat(trial, settings, DynamicsKind::Successors);
     }
     let dynamics = settings.dynamics.unwrap_or(DynamicsKind::Linear);

@@ -70,8 +70,8 @@ pub(crate) struct Training {
     pub seen: Vec<Sequence>,
     /// The same with every gap filled.
     pub filled: Vec<Sequence>,
-/// What fills each value where a whole stretch lacks it.
-pub fallback: Vec<f64>,
+    /// What fills each value where a whole stretch lacks it.
+    pub fallback: Vec<f64>,
 }
 
 impl Training {
@@ -122,7 +122,10 @@ impl Training {
             }
         }
         Ok(Self {
-            filled: seen.iter().map(|stretch| interpolated(stretch, &means)).collect::<Result<_>>()?, seen, fallback: means })
+            filled: seen.iter().map(|stretch| interpolated(stretch, &means)).collect::<Result<_>>()?,
+            seen,
+            fallback: means,
+        })
     }
 
     pub fn len(&self) -> usize {

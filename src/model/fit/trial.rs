@@ -108,8 +108,7 @@ impl Trial {
     pub fn attempt_with(&self, plan: Plan, map: InverseMap) -> Result<Tried> {
         let mut built =
             Built::new(&self.lesson, &Plan { refine_path: false, ..plan }, map, &Progress::default())?;
-        let mut calibration =
-            Calibration::new(self.remainder());
+        let mut calibration = Calibration::new(self.remainder());
         built.calibrate(&calibration);
         if !built.process.atlas.is_linear() {
             let mut evidence = self.evidence(&built.process)?;
