@@ -57,20 +57,13 @@ pub(super) fn grid(height: usize, width: usize) -> Grid {
 /// Compiles `$body` for each instruction set, and runs the best that the processor has.
 macro_rules! vectorised {
     ($body:expr) => {
-        $crate::tiles::lanes::dispatch(
+        $crate::linalg::dispatch(
             #[inline(always)]
             || $body,
         )
     };
 }
 pub(super) use vectorised;
-
-/// The bound makes the closure a true `FnOnce`. Any other is called through a shim, which is not
-/// inlined and so is compiled for the baseline instructions alone.
-#[inline(always)]
-pub(super) fn dispatch<R>(body: impl FnOnce() -> R) -> R {
-    pulp::Arch::new().dispatch(body)
-}
 
 /// The matrix with these columns.
 pub(super) fn matrix(columns: &[Lanes]) -> MatRef<'_, f32> {

@@ -97,6 +97,10 @@ impl<'a> Noisy<'a> {
 
     /// The posterior mean under models learned here, followed if asked by as many frames of variances.
     pub fn denoise(mut self, variances: bool, progress: &Progress) -> Result<Plane> {
+        // The colour differences of grey frames that are stored as colour need no work.
+        if self.plane.values.iter().all(|value| value.abs() < 1e-12) {
+            return Ok(Plane::zeros(self.grid, self.plane.frames << usize::from(variances)));
+        }
         let pilot = self.pilot(progress)?;
         sweep(
             self.grid,
