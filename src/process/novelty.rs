@@ -55,11 +55,16 @@ impl Watch {
         let (mut expected, mut signs) = (Vec::new(), Vec::new());
         for frame in frames {
             self.forward.predict(process)?;
-            let estimate = self.forward.expect(process)?;
+            let (estimate, has_past) = (self.forward.expect(process)?, !self.recent.is_empty());
             self.forward.update(process, frame)?;
             let spread = estimate.spread.unwrap_or_else(|| DMatrix::zeros(process.size(), 0));
             signs.push(self.judge(frame, &estimate.coordinates, spread, &estimate.noise)?);
-            expected.push(estimate.coordinates);
+            // With no past there was no prediction to be wrong.
+            expected.push(if has_past || frame.values.len() != process.size() {
+                estimate.coordinates
+            } else {
+                frame.values.clone()
+            });
         }
         let (own, predicted) =
             (basis.unproject(&basis.project(reduced)), basis.unproject(&DMatrix::from_columns(&expected)));

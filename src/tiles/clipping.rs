@@ -44,7 +44,7 @@ pub(super) fn unclip<T: Scalar>(estimates: &mut [T], input: &Sequence, noise: f6
     // values on it. Noise that fades near the limit, as shot noise does, puts few there and has no bias.
     let clipped = [0.0, peak].map(|limit| {
         with_values!(input.values(), values => {
-            let pairs = values.iter().zip(&*estimates).step_by(values.len() / 50_000 | 1);
+            let pairs = values.iter().zip(&*estimates).step_by((values.len() / 50_000) | 1);
             let near = pairs.filter(|&(_, &estimate)| (0.5 * noise..1.1 * noise).contains(&(estimate.into() - limit).abs()));
             let (on, all) = near.fold((0, 0), |(on, all), (&value, _)| (on + usize::from(Into::<f64>::into(value) == limit), all + 1));
             10 * on > all

@@ -80,7 +80,7 @@ impl Units {
                 let missing = |value: &_| Into::<f64>::into(*value).is_nan();
                 // Mixing would spread a hole in one channel to the others.
                 opponent &= !(holed && values.chunks(3).any(|pixel| pixel.iter().any(missing) && !pixel.iter().all(missing)));
-                let spaced = values.iter().step_by(values.len() / 1000 | 1).filter(|value| !missing(value));
+                let spaced = values.iter().step_by((values.len() / 1000) | 1).filter(|value| !missing(value));
                 sample.extend(spaced.map(|&value| Into::<f64>::into(value)));
             });
         }

@@ -2,7 +2,7 @@
 
 use framefold::{DynamicsKind, Model, Sequence, Settings, scenes, smooth};
 
-use crate::support::{CUBE, FLAG, FLAG_MODEL, altered, coverage, fit, rhythm};
+use crate::support::{CUBE, FLAG, FLAG_MODEL, altered, coverage, fit, normals, rhythm};
 
 #[test]
 fn a_model_of_clean_frames_removes_noise_of_any_level_and_finds_its_track_after_a_cut() {
@@ -70,6 +70,25 @@ fn a_series_is_smoothed_from_itself_with_its_gaps_filled_and_its_spikes_discount
         &smoothed.std.unwrap(),
         &scenes::with_noise(&clean, 0.2, 9)
     )));
+}
+
+#[test]
+fn a_short_series_and_a_wandering_one_lose_half_their_noise() {
+    let (mut normal, mut velocity, mut position) = (normals(1), 0.0, 0.0);
+    let wander = |_| {
+        velocity += 0.01 * normal();
+        position += velocity;
+        position
+    };
+    for clean in
+        [rhythm(100, 0.0, 1).1, Sequence::new((0..600).map(wander).collect::<Vec<f64>>(), &[]).unwrap()]
+    {
+        let error = scenes::error(
+            &smooth(&scenes::with_noise(&clean, 0.2, 2), &Settings::default(), false).unwrap().mean,
+            &clean,
+        );
+        assert!(error < 0.1, "{error}");
+    }
 }
 
 #[test]

@@ -32,7 +32,7 @@ fn best_order(train: &[DMatrix<f64>], held: &[DMatrix<f64>], orders: &[usize]) -
         let corner = |moments: &DMatrix<f64>| {
             moments.view((0, 0), (dim * (order + 1), dim * (order + 1))).into_owned()
         };
-        let fit = Autoregression::solve(&corner(&fitted), dim, seen.ncols())?;
+        let fit = Autoregression::solve(&corner(&fitted), dim, seen.ncols())?.hedged(seen.ncols());
         let errors = side_by_side([&DMatrix::identity(dim, dim), &-fit.coefficients]);
         let factor = cholesky(&(fit.noise + DMatrix::identity(dim, dim) * LEAST_VARIANCE))?;
         let misfit = solve_cholesky(&factor, mul_tr(&mul(&errors, &corner(&tested)), &errors)).trace();
@@ -46,7 +46,7 @@ fn best_order(train: &[DMatrix<f64>], held: &[DMatrix<f64>], orders: &[usize]) -
 
 /// The order for latents that are already chosen.
 pub(super) fn choose_order(train: &[DMatrix<f64>], held: &[DMatrix<f64>]) -> Result<usize> {
-    Ok(best_order(train, held, &[1, 2, 3])?.0)
+    Ok(best_order(train, held, &[2, 3])?.0)
 }
 
 /// How many leading principal coordinates move, and the order of their dynamics. The others are

@@ -78,10 +78,11 @@ pub(super) fn flat(trial: &Trial, settings: &Settings, dynamics: DynamicsKind) -
         ),
     };
     let tried = trial.attempt(Plan::new(settings, recipe, dynamics, order))?;
-    if order <= 2 || settings.order.is_some() {
+    let longest = trial.lesson.principal.iter().map(|stretch| stretch.ncols()).max().unwrap_or(0);
+    if order == 2 || settings.order.is_some() || longest < 6 || dim > MOST_LINEAR {
         return Ok(tried);
     }
-    // Least squares needs a high order to average noise out, where dynamics that model the noise may not.
+    // Least squares misjudges the order under noise. Dynamics that model the noise mostly need two.
     let short = trial.attempt(Plan::new(settings, recipe, dynamics, 2))?;
     Ok(if short.evidence + MARGIN > tried.evidence { short } else { tried })
 }

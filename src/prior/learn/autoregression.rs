@@ -1,0 +1,151 @@
+//! Latents that follow from the last few, and their smoother in its steady state.
+
+use nalgebra::{DMatrix, DVector};
+use rayon::prelude::*;
+
+use crate::error::Result;
+use crate::linalg::{cholesky, log_determinant, mul, mul_tr, solve_cholesky, tr_mul};
+
+/// No eigenvalue of A is larger than this.
+const STABLE: f64 = 0.9995;
+
+/// What the smoother makes of noisy paths.
+#[derive(Clone)]
+pub(super) struct Cleaned {
+    /// The posterior mean of each.
+    pub paths: Vec<DMatrix<f64>>,
+    /// The posterior covariance of a window of them.
+    pub doubt: DMatrix<f64>,
+    /// Their negative log likelihood, less a constant.
+    pub cost: f64,
+}
+
+/// z′ = coefficients · (earlier latents) + N(0, noise), for centred latents.
+#[derive(Clone)]
+pub(crate) struct Autoregression {
+    pub coefficients: DMatrix<f64>,
+    pub noise: DMatrix<f64>,
+}
+
+impl Autoregression {
+    /// Least squares, from the second `moments` of so many windows of consecutive latents.
+    pub fn solve(moments: &DMatrix<f64>, dim: usize, windows: usize) -> Result<Self> {
+        let size = moments.nrows() - dim;
+        let (own, cross) =
+            (moments.view((0, 0), (dim, dim)), moments.view((dim, 0), (size, dim)).into_owned());
+        // The ridge matters only when there are few windows for each coefficient.
+        let crowding = size as f64 / windows.max(1) as f64;
+        let least = 1e-10 * own.trace() + 1e-300;
+        let mut past = moments.view((dim, dim), (size, size)).into_owned();
+        let ridge = least + 0.01 * crowding.powi(3) * past.diagonal().mean();
+        past += DMatrix::identity(size, size) * ridge;
+        let coefficients = solve_cholesky(&cholesky(&past)?, cross.clone()).transpose();
+        let residual = (own - mul(&coefficients, &cross)).symmetric_part();
+        Ok(Self { coefficients, noise: residual + DMatrix::identity(dim, dim) * least })
+    }
+
+    /// Widens the noise to allow for coefficients that were found from only so many `windows`.
+    pub fn hedged(mut self, windows: usize) -> Self {
+        let (dim, size) = self.coefficients.shape();
+        let [blur, crowding] = [dim, size].map(|count| count as f64 / windows.max(1) as f64);
+        self.noise += DMatrix::from_diagonal(&(self.noise.diagonal().abs() * blur));
+        self.noise *= (1.0 + crowding) / (1.0 - crowding).max(0.1);
+        self
+    }
+
+    /// A and Σ, for a state of `size` numbers that holds the latest latent on top.
+    pub(super) fn companion(&self, size: usize) -> (DMatrix<f64>, DMatrix<f64>) {
+        let (dim, read) = self.coefficients.shape();
+        let entry = |i: usize, j: usize| {
+            if i < dim && j < read { self.coefficients[(i, j)] } else { f64::from(i == j + dim) }
+        };
+        (DMatrix::from_fn(size, size, entry), self.noise.clone().resize(size, size, 0.0))
+    }
+
+    /// Shrinks every eigenvalue by one factor, if any is past [`STABLE`].
+    pub(super) fn stabilised(mut self) -> Self {
+        let (dim, size) = self.coefficients.shape();
+        // The spectral radius is the limit of ‖Aᵏ‖^(1/k).
+        let (mut power, mut log_radius) = (self.companion(size).0, 0.0);
+        for round in 0..20 {
+            let norm = power.norm().max(f64::MIN_POSITIVE);
+            log_radius += norm.ln() / f64::from(1 << round);
+            power.apply(|value| *value = if value.abs() < 1e-100 * norm { 0.0 } else { *value / norm });
+            power = mul(&power, &power);
+        }
+        let shrink = (STABLE / log_radius.exp()).min(1.0);
+        self.coefficients
+            .column_iter_mut()
+            .enumerate()
+            .for_each(|(j, mut column)| column *= shrink.powi(1 + (j / dim) as i32));
+        self
+    }
+
+    /// The disturbance smoother, which inverts only the covariance of an innovation, on `paths` that
+    /// carry white `noise`. Each starts as its `guess` does, if there is one.
+    pub(super) fn smooth(
+        &self,
+        noise: &DMatrix<f64>,
+        paths: &[DMatrix<f64>],
+        guesses: Option<&[DMatrix<f64>]>,
+    ) -> Result<Cleaned> {
+        let (dim, size) = (noise.nrows(), noise.nrows() + self.coefficients.ncols());
+        let (transition, kicks) = self.companion(size);
+        let (mut predicted, mut gain, mut precision) =
+            (kicks.clone(), DMatrix::zeros(size, dim), noise.clone());
+        for _ in 0..400 {
+            precision = solve_cholesky(
+                &cholesky(&(predicted.view((0, 0), (dim, dim)) + noise))?,
+                DMatrix::identity(dim, dim),
+            );
+            let cross = predicted.columns(0, dim).into_owned();
+            gain = mul(&cross, &precision);
+            let next = mul_tr(&mul(&transition, &(&predicted - mul_tr(&gain, &cross))), &transition)
+                .symmetric_part()
+                + &kicks;
+            let settled = (&next - &predicted).norm() <= 3e-5 * next.norm();
+            predicted = next;
+            if settled {
+                break;
+            }
+        }
+        let (gain, sharpness) = (mul(&transition, &gain), log_determinant(&cholesky(&precision)?));
+        let carry = &transition - gain.clone().resize(size, size, 0.0);
+        let (mut information, mut power) = (precision.clone().resize(size, size, 0.0), carry);
+        for _ in 0..9 {
+            information += tr_mul(&power, &mul(&information, &power));
+            power = mul(&power, &power).map(|value| if value.abs() < 1e-100 { 0.0 } else { value });
+        }
+
+        let smooth = |(index, path): (usize, &DMatrix<f64>)| {
+            let (guess, second) =
+                guesses.map_or((path, 0), |guesses| (&guesses[index], 1.min(path.ncols() - 1)));
+            let mut state = DVector::from_fn(size, |i, _| {
+                guess[(i % dim, 0)] - (i / dim) as f64 * (guess[(i % dim, second)] - guess[(i % dim, 0)])
+            });
+            let (mut errors, mut head) = (path.clone(), DVector::zeros(dim));
+            for mut error in errors.column_iter_mut() {
+                error -= state.rows(0, dim);
+                head.gemv(1.0, &self.coefficients, &state.rows(0, size - dim), 0.0);
+                state.as_mut_slice().copy_within(..size - dim, dim);
+                state.rows_mut(0, dim).copy_from(&head);
+                state.gemv(1.0, &gain, &error, 1.0);
+            }
+            let (mut pulls, mut later) = (mul(&precision, &errors), DVector::zeros(size));
+            let cost = 0.5 * (pulls.dot(&errors) - path.ncols() as f64 * sharpness);
+            for t in (0..path.ncols()).rev() {
+                let mut pull = pulls.column_mut(t);
+                pull.gemv_tr(-1.0, &gain, &later, 1.0);
+                head.copy_from(&later.rows(0, dim));
+                later.as_mut_slice().copy_within(dim.., 0);
+                later.rows_mut(size - dim, dim).fill(0.0);
+                later.rows_mut(0, size - dim).gemv_tr(1.0, &self.coefficients, &head, 1.0);
+                later.rows_mut(0, dim).axpy(1.0, &pull, 1.0);
+            }
+            (path - mul(noise, &pulls), cost)
+        };
+        let (paths, costs): (_, Vec<f64>) = paths.par_iter().enumerate().map(smooth).unzip();
+        let doubt = (&predicted - mul(&predicted, &mul(&information, &predicted))).symmetric_part();
+        Ok(Cleaned { paths, doubt, cost: costs.iter().sum() })
+    }
+}
