@@ -68,7 +68,7 @@ pub(super) struct Open {
     first: usize,
     last: usize,
     peak: f64,
-    /// Sums over the frames with an alarm.
+    /// Over the frames with an alarm: each sign's sum, and each place's largest error.
     excesses: Vec<f64>,
     map: Vec<f32>,
 }
@@ -77,7 +77,7 @@ impl Open {
     pub fn close(self, model: &Model) -> Event {
         let least = NOTABLE * self.map.iter().copied().fold(0.0, f32::max);
         let mut notable =
-            smallest(&self.map.iter().map(|&sum| -f64::from(sum)).collect::<Vec<_>>(), self.map.len());
+            smallest(&self.map.iter().map(|&top| -f64::from(top)).collect::<Vec<_>>(), self.map.len());
         notable.retain(|&place| self.map[place] >= least);
         let place = match (model.whole().ok().and_then(|whole| whole.basis.units.picture()), model.shape()) {
             (Some([rows, columns, _]), &[height, width, ..]) => {
@@ -104,10 +104,11 @@ impl Open {
                     .collect(),
             ),
         };
+        // A wrong look upsets the prediction too, so it need not be the stronger sign.
         let cause = match place {
-            _ if self.excesses[0] > self.excesses[1] => Cause::Motion,
-            Place::Channels(_) => Cause::Drift,
-            Place::Rectangle(_) => Cause::Appearance,
+            Place::Channels(_) if self.excesses[1] > self.excesses[0] => Cause::Drift,
+            Place::Rectangle(_) if self.excesses[1] > 0.5 * self.excesses[0] => Cause::Appearance,
+            _ => Cause::Motion,
         };
         Event { first: self.first, last: self.last, peak: self.peak, cause, place }
     }
@@ -135,7 +136,7 @@ impl Events {
             let open = self.open.get_or_insert_with(fresh);
             (open.last, open.peak) = (frame, open.peak.max(score));
             open.excesses.iter_mut().zip(&novelty.excesses).for_each(|(sum, excess)| *sum += excess);
-            open.map.iter_mut().zip(&novelty.map).for_each(|(sum, ratio)| *sum += ratio);
+            open.map.iter_mut().zip(&novelty.map).for_each(|(top, ratio)| *top = top.max(*ratio));
         }
         self.open.take_if(|open| frame >= open.last + PATIENCE)
     }

@@ -63,8 +63,8 @@ impl Model {
                 "--false-alarm-rate {false_alarm_rate} is past the limit: it must be from 1e-12 to 0.5"
             ))
         })?;
-        // Each of the two signs gets half the rate.
-        let threshold = -quantile.inverse_cdf(false_alarm_rate / 2.0);
+        // The signs share the rate.
+        let threshold = -quantile.inverse_cdf(false_alarm_rate / normal.signs() as f64);
         Ok(Detector {
             model: self.clone(),
             watch: Watch::new(&self.whole()?.process)?,

@@ -40,6 +40,8 @@ pub(crate) struct Atlas {
     pub locality: f64,
     /// The degrees of freedom of the Student's t that scores a frame.
     pub tail: f64,
+    /// Whether Wε is the correlated part of the sensor's noise, and not signal that the latents miss.
+    pub spread_is_noise: bool,
 }
 
 impl Chart {
@@ -93,7 +95,13 @@ impl Atlas {
         };
         let charts = (0..chosen.len()).into_par_iter().map(fit).collect::<Result<_>>()?;
         let least = 1e-4 * latents.column_variance().sum() + f64::MIN_POSITIVE;
-        Ok(Self { charts, centres, locality: 2.0 / radius.max(least), tail: f64::MAX })
+        Ok(Self {
+            charts,
+            centres,
+            locality: 2.0 / radius.max(least),
+            tail: f64::MAX,
+            spread_is_noise: false,
+        })
     }
 
     /// The one chart u = mean + slope z + spread ε + noise.
@@ -107,7 +115,13 @@ impl Atlas {
         let columns = crate::linalg::side_by_side([&mean, slope, spread]);
         let chart =
             Chart { weights: DMatrix::zeros(0, columns.ncols()), columns, noise, members: Vec::new() };
-        Self { charts: vec![chart], centres: DMatrix::zeros(slope.ncols(), 1), locality: 0.0, tail: f64::MAX }
+        Self {
+            charts: vec![chart],
+            centres: DMatrix::zeros(slope.ncols(), 1),
+            locality: 0.0,
+            tail: f64::MAX,
+            spread_is_noise: false,
+        }
     }
 
     pub fn dim(&self) -> usize {

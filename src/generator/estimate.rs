@@ -81,7 +81,11 @@ impl Updater {
             latent.axpy(part.share, &own_latent, 1.0);
             let offset = own_latent - atlas.centres.column(part.chart);
             // Given the latents, ε has the mean L⁻ᵀH(e − J offset) and the covariance (LLᵀ)⁻¹.
-            let rest = solver.read(frame).spread - &solver.overlap * &offset;
+            let rest = if atlas.spread_is_noise {
+                DVector::zeros(solver.overlap.nrows())
+            } else {
+                solver.read(frame).spread - &solver.overlap * &offset
+            };
             let deviation =
                 solve_lower_transposed(&solver.factor, DMatrix::from_vec(rest.len(), 1, rest.data.into()));
             let amounts = DVector::from_iterator(
@@ -95,12 +99,14 @@ impl Updater {
                 chart.members.iter().copied().zip((&chart.weights * amounts * part.share).iter().copied()),
             );
             if with_spread {
-                let own = solve_lower(&solver.factor, chart.columns.columns_range(1 + dim..).transpose())
-                    .transpose();
-                let moved = mul(
-                    &(chart.columns.columns(1, dim) - mul(&own, &solver.overlap)),
-                    &mul(&prior.factor, &part.spread),
-                );
+                let (slope, mut own) =
+                    (chart.columns.columns(1, dim), chart.columns.columns_range(1 + dim..).into_owned());
+                let mut moved = slope.into_owned();
+                if !atlas.spread_is_noise {
+                    own = solve_lower(&solver.factor, own.transpose()).transpose();
+                    moved -= mul(&own, &solver.overlap);
+                }
+                let moved = mul(&moved, &mul(&prior.factor, &part.spread));
                 spreads.push(side_by_side([&own, &moved]) * part.share.sqrt());
                 means.push((mean, part.share));
             }

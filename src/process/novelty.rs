@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::{Forward, Process};
 use crate::basis::{Basis, Measurement, Reduced, Sight};
 use crate::error::Result;
-use crate::linalg::{cholesky, evenly_spaced, mul, outer, solve_lower, view};
+use crate::gaussian::factor::whiten;
+use crate::linalg::{cholesky, evenly_spaced, mul, outer, solve_lower, solve_lower_transposed, view};
 
 /// The innovations whose mean shows a drift.
 const WINDOW: usize = 10;
@@ -20,9 +21,14 @@ const PATCH: f64 = 1.0 / 12.0;
 /// places, both as that usually is and as it is in the present frame.
 const RESTLESSNESS: f32 = 2.0;
 
-/// The logarithms of the mean square of the whitened innovation, and of that of its recent mean, or
-/// NaN where nothing was seen. For pictures, the error of the worst patch takes the second's place.
-type Signs = [f64; 2];
+/// The logarithms of mean squares: of the whitened innovation, of its recent mean, and of its part
+/// in the latents. They are NaN where nothing was seen.
+#[derive(Clone, Copy)]
+struct Signs {
+    surprise: f64,
+    drift: f64,
+    swerve: f64,
+}
 
 /// A pass that watches the innovations.
 pub(crate) struct Watch {
@@ -35,7 +41,7 @@ pub(crate) struct Strayed {
     signs: Signs,
     /// The error of the prediction, as a reduced frame.
     innovation: Vec<f32>,
-    /// What no choice of coordinates could make of a wide frame; for a narrow one, the same as above.
+    /// What no choice of coordinates could make of a wide picture; otherwise each value's own share of the above.
     errors: Vec<f32>,
 }
 
@@ -56,9 +62,16 @@ impl Watch {
         for frame in frames {
             self.forward.predict(process)?;
             let (estimate, has_past) = (self.forward.expect(process)?, !self.recent.is_empty());
+            let before = self.forward.latents(process)?;
             self.forward.update(process, frame)?;
+            let moved = self.forward.latents(process)?.mean - &before.mean;
+            let swerve = ((whiten(&before.factor, DMatrix::from_columns(&[moved])).norm_squared() + 1.0)
+                / before.dim() as f64)
+                .ln();
             let spread = estimate.spread.unwrap_or_else(|| DMatrix::zeros(process.size(), 0));
-            signs.push(self.judge(frame, &estimate.coordinates, spread, &estimate.noise)?);
+            let ([surprise, drift], blame) =
+                self.judge(frame, &estimate.coordinates, spread, &estimate.noise)?;
+            signs.push((Signs { surprise, drift, swerve }, blame));
             // With no past there was no prediction to be wrong.
             expected.push(if has_past || frame.values.len() != process.size() {
                 estimate.coordinates
@@ -68,7 +81,7 @@ impl Watch {
         }
         let (own, predicted) =
             (basis.unproject(&basis.project(reduced)), basis.unproject(&DMatrix::from_columns(&expected)));
-        let strayed = |(t, signs): (usize, Signs)| {
+        let strayed = |(t, (signs, blame)): (usize, (Signs, Vec<f32>))| {
             let whole =
                 |i: usize| reduced.summaries[t].shares.as_ref().is_none_or(|shares| shares[i] > 0.999);
             let less = |a: &DMatrix<f32>, b: &DMatrix<f32>| -> Vec<f32> {
@@ -79,12 +92,12 @@ impl Watch {
                     .map(|(i, (a, b))| if whole(i) { (a - b).clamp(-1e12, 1e12) } else { 0.0 })
                     .collect()
             };
-            let outside = basis.units.picture().is_some() && !basis.units.is_narrow();
-            Strayed {
-                signs,
-                innovation: less(&own, &predicted),
-                errors: less(&reduced.values, if outside { &own } else { &predicted }),
-            }
+            let errors = match (basis.units.is_narrow(), basis.units.picture()) {
+                (true, _) => blame,
+                (false, Some(_)) => less(&reduced.values, &own),
+                (false, None) => less(&reduced.values, &predicted),
+            };
+            Strayed { signs, innovation: less(&own, &predicted), errors }
         };
         Ok(signs.into_iter().enumerate().map(strayed).collect())
     }
@@ -95,9 +108,9 @@ impl Watch {
         mean: &DVector<f64>,
         spread: DMatrix<f64>,
         noise: &DVector<f64>,
-    ) -> Result<Signs> {
+    ) -> Result<([f64; 2], Vec<f32>)> {
         if frame.seen() == 0 {
-            return Ok([f64::NAN; 2]);
+            return Ok(([f64::NAN; 2], vec![0.0; mean.len()]));
         }
         let (error, spread, noise) = match &frame.sight {
             Sight::Mixed(mixing) => (
@@ -113,14 +126,18 @@ impl Watch {
             ),
         };
         let factor = cholesky(&(outer(view(&spread)) + DMatrix::from_diagonal(&noise)))?;
-        let white: DVector<f64> = solve_lower(&factor, DMatrix::from_columns(&[error])).column(0).into();
+        let white = solve_lower(&factor, DMatrix::from_columns(&[error]));
+        // S⁻¹e is each value's error given all the others, which singles out a faulty sensor.
+        let blame = solve_lower_transposed(&factor, white.clone())
+            .map(|pull| if self.recent.is_empty() { 0.0 } else { pull.clamp(-1e12, 1e12) as f32 });
+        let white: DVector<f64> = white.column(0).into();
         self.recent.retain(|earlier| earlier.len() == white.len());
         self.recent.truncate(WINDOW - 1);
         let (seen, own) = (frame.seen() as f64, white.norm_squared());
         self.recent.push_front(white);
         let drift = self.recent.iter().sum::<DVector<f64>>().norm_squared() / self.recent.len() as f64;
         // With few channels the logarithm has a long tail towards zero, which the offset trims.
-        Ok([own, drift].map(|square| ((square + 1.0) / seen).ln()))
+        Ok(([own, drift].map(|square| ((square + 1.0) / seen).ln()), blame.data.into()))
     }
 }
 
@@ -163,7 +180,7 @@ fn pooled(values: &[f32], [height, width, channels]: [usize; 3]) -> Vec<f32> {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Normal {
     /// The mean and standard deviation of each sign.
-    levels: [(f64, f64); 2],
+    levels: Vec<(f64, f64)>,
     /// The number of frames that they come from.
     pub frames: usize,
     /// A picture's errors come in smooth blobs. These weights predict each from its neighbours,
@@ -177,7 +194,8 @@ pub(crate) struct Normal {
 
 /// One frame, measured against the normal ones.
 pub(crate) struct Novelty {
-    /// Each sign, in standard deviations above its usual level.
+    /// Each sign, in standard deviations above its usual level. A series has its surprise and its drift;
+    /// a picture has its swerve, its worst patch and its surprise.
     pub excesses: Vec<f64>,
     /// The squared error at each place, over the usual one.
     pub map: Vec<f32>,
@@ -190,7 +208,7 @@ impl Normal {
             |frame: &Strayed| frame.innovation.iter().fold(1e-8f32, |top, error| top.max(error * error));
         let usual_move = held.iter().map(largest).sum::<f32>() / held.len() as f32;
         let mut normal = Self {
-            levels: [(0.0, 1.0); 2],
+            levels: vec![(0.0, 1.0); 2 + usize::from(picture.is_some())],
             frames: held.len(),
             blur: [0.0; 4],
             usual: Vec::new(),
@@ -266,8 +284,12 @@ impl Normal {
         let unrest = if is_picture { RESTLESSNESS * map.iter().sum::<f32>() / map.len() as f32 } else { 0.0 };
         map.iter_mut().zip(&self.usual).for_each(|(error, usual)| *error /= usual + unrest);
         let worst = f64::from(map.iter().copied().fold(1e-3, f32::max)).ln();
-        let signs =
-            if is_picture && !frame.signs[0].is_nan() { [frame.signs[0], worst] } else { frame.signs };
+        let Signs { surprise, drift, swerve } = frame.signs;
+        let signs = if is_picture && !surprise.is_nan() {
+            [swerve, worst, surprise]
+        } else {
+            [surprise, drift, f64::NAN]
+        };
 
         Novelty {
             excesses: signs
@@ -279,9 +301,16 @@ impl Normal {
         }
     }
 
+    /// The number of signs that it judges by.
+    pub fn signs(&self) -> usize {
+        self.levels.len()
+    }
+
     pub fn is_sound(&self, basis: &Basis) -> bool {
         let places =
             basis.units.picture().map_or(basis.units.reduced_len(), |[height, width, _]| height * width);
-        self.usual.len() == places && self.levels.iter().all(|level| level.1 > 0.0)
+        self.usual.len() == places
+            && (2..=3).contains(&self.signs())
+            && self.levels.iter().all(|level| level.1 > 0.0)
     }
 }

@@ -80,7 +80,7 @@ fn version_1_files_open_and_score_as_they_did() {
 
 #[test]
 fn a_cut_or_altered_file_is_refused() {
-    let bytes = std::fs::read(fixture("successors.ffm")).unwrap();
+    let bytes = crate::support::FLAG_MODEL.to_bytes().unwrap();
     for at in (0..bytes.len()).step_by(bytes.len() / 40) {
         let mut altered = bytes.clone();
         altered[at] ^= 0x10;

@@ -51,6 +51,9 @@ impl Lesson {
     }
 }
 
+/// The most latents that linear dynamics are given, unless more are asked for.
+pub(super) const MOST_LINEAR: usize = 32;
+
 /// A choice of parts.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Plan {
@@ -134,7 +137,15 @@ impl Built {
         let frames = Interpolator::new(side_by_side(&paths));
         let mut atlas = match plan.recipe.kernel {
             KernelKind::Gaussian => Atlas::fit(&frames, &coordinates)?,
-            KernelKind::Linear => linear_atlas(raw, coordinates, &noise, lesson.basis.units.is_narrow())?,
+            KernelKind::Linear => {
+                // What is left is white in time, and so noise, unless the latents were too few to hold all that moves.
+                let all_held = dim >= lesson.basis.rank()
+                    || (plan.dynamics == DynamicsKind::Linear && dim < MOST_LINEAR);
+                Atlas {
+                    spread_is_noise: all_held,
+                    ..linear_atlas(raw, coordinates, &noise, lesson.basis.units.is_narrow())?
+                }
+            }
         };
         if let Some(deviation) = plan.noise {
             let units = &lesson.basis.units;
@@ -156,8 +167,8 @@ impl Built {
 
 /// The regression of coordinates on latents that carry white noise of covariance `latent_noise`.
 ///
-/// Principal coordinates are uncorrelated, so their noise is diagonal. Of what is left in `correlated`
-/// channels, the part that other channels explain is signal, and the rest is the sensor's noise.
+/// Principal coordinates are uncorrelated, so their noise is diagonal. What is left in `correlated`
+/// channels is split into each one's own noise and a spread that they share.
 pub(crate) fn linear_atlas(
     latents: DMatrix<f64>,
     coordinates: DMatrix<f64>,

@@ -65,8 +65,23 @@ pub(super) fn choose_size(
     });
     let frames: usize = train.iter().map(DMatrix::ncols).sum();
     let most = most.min(white.len()).min((frames / 4).max(1)).min(LARGEST_STATE * 4 / order.unwrap_or(1));
+    // However badly it extrapolates, a coordinate that plainly moves must not be taken for noise.
+    let bar = 0.2 + 3.0 / (frames as f64).sqrt();
+    let moves = |&i: &usize| {
+        let pairs = |path: &DMatrix<f64>| {
+            path.row(i).columns_range(1..).dot(&path.row(i).columns(0, path.ncols() - 1))
+        };
+        train.iter().map(pairs).sum::<f64>() > bar * fitted[i] * frames as f64
+    };
+    let least = (0..most).rfind(moves).map_or(1, |last| last + 1);
     let dims = dim.map_or_else(
-        || [1, 2, 3, 4, 6, 8, 12, 16, 24, 32].into_iter().filter(|&dim| dim < most).chain([most]).collect(),
+        || {
+            [1, 2, 3, 4, 6, 8, 12, 16, 24, 32]
+                .into_iter()
+                .filter(|dim| (least..most).contains(dim))
+                .chain([most])
+                .collect()
+        },
         |dim| vec![dim],
     );
     let orders = order.map_or_else(|| vec![1, 2, 3, 4, 6, 8, 12, 16], |order| vec![order]);

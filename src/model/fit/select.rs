@@ -2,7 +2,7 @@
 //!
 //! The kernel is chosen by held-out evidence, and the dynamics by the error of forecasts many steps ahead.
 
-use super::build::Plan;
+use super::build::{MOST_LINEAR, Plan};
 use super::order::{choose_order, choose_size};
 use super::trial::{Trial, Tried};
 use crate::error::Result;
@@ -12,8 +12,7 @@ use crate::prior::lag;
 
 /// With fewer frames than this, a curved surface cannot be learned.
 const FEWEST_FOR_CURVES: usize = 100;
-/// The most latents of linear dynamics, of a GPDM, and of successors.
-const MOST_LINEAR: usize = 32;
+/// The most latents of a GPDM, and of successors.
 const MOST_GPDM: usize = 10;
 pub(super) const MOST_SUCCESSORS: usize = 48;
 /// The held-out evidence, in nats a frame, by which a plan must beat a simpler one.
@@ -77,12 +76,15 @@ pub(super) fn flat(trial: &Trial, settings: &Settings, dynamics: DynamicsKind) -
             delays,
         ),
     };
-    let tried = trial.attempt(Plan::new(settings, recipe, dynamics, order))?;
     let longest = trial.lesson.principal.iter().map(|stretch| stretch.ncols()).max().unwrap_or(0);
-    if order == 2 || settings.order.is_some() || longest < 6 || dim > MOST_LINEAR {
+    let open =
+        dynamics == DynamicsKind::Linear && settings.order.is_none() && longest >= 6 && dim <= MOST_LINEAR;
+    // Least squares misjudges the order under noise. Dynamics that model the noise mostly need two.
+    let tried =
+        trial.attempt(Plan::new(settings, recipe, dynamics, if open { order.max(2) } else { order }))?;
+    if !open || order <= 2 {
         return Ok(tried);
     }
-    // Least squares misjudges the order under noise. Dynamics that model the noise mostly need two.
     let short = trial.attempt(Plan::new(settings, recipe, dynamics, 2))?;
     Ok(if short.evidence + MARGIN > tried.evidence { short } else { tried })
 }

@@ -4,7 +4,7 @@ use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
 
 use crate::error::Result;
-use crate::linalg::{cholesky, log_determinant, mul, mul_tr, solve_cholesky, tr_mul};
+use crate::linalg::{cholesky, log_determinant, mul, mul_tr, solve_cholesky, symmetric_eigen, tr_mul};
 
 /// No eigenvalue of A is larger than this.
 const STABLE: f64 = 0.9995;
@@ -145,7 +145,11 @@ impl Autoregression {
             (path - mul(noise, &pulls), cost)
         };
         let (paths, costs): (_, Vec<f64>) = paths.par_iter().enumerate().map(smooth).unzip();
-        let doubt = (&predicted - mul(&predicted, &mul(&information, &predicted))).symmetric_part();
+        // The difference is of near equals when the noise is slight, so rounding can leave it indefinite.
+        let (variances, axes) =
+            symmetric_eigen(&(&predicted - mul(&predicted, &mul(&information, &predicted))))?;
+        let doubt =
+            mul_tr(&(&axes * DMatrix::from_diagonal(&variances.map(|variance| variance.max(0.0)))), &axes);
         Ok(Cleaned { paths, doubt, cost: costs.iter().sum() })
     }
 }

@@ -15,7 +15,10 @@ use self::autoregression::Cleaned;
 use super::LinearPrior;
 use crate::error::{Error, Result};
 use crate::gaussian::{Conditional, Gaussian};
-use crate::linalg::{centred, cholesky, quantile, second_moment, side_by_side};
+use crate::linalg::{
+    centred, cholesky, mul, quantile, second_moment, side_by_side, solve_lower, solve_lower_transposed,
+    symmetric_eigen,
+};
 
 const ROUNDS: usize = 10;
 /// What each coefficient of coupled dynamics must earn, in nats.
@@ -90,24 +93,24 @@ impl Account {
         Ok(Self { cleaned: (0..2).try_fold(fit.smooth(&noise, noisy, None)?, again)?, fit, noise })
     }
 
-    /// A resonator for each latent.
+    /// A resonator along each of the axes on which both the latents and their noise are uncorrelated.
     fn separate(noisy: &[DMatrix<f64>], order: usize) -> Result<Self> {
-        let dim = noisy[0].nrows();
+        let (dim, spread) = (noisy[0].nrows(), cholesky(&second_moment(&side_by_side(noisy)))?);
+        let axes = symmetric_eigen(&second_moment(&solve_lower(&spread, jolts(noisy))))?.1;
+        let (apart, together) = (solve_lower_transposed(&spread, axes.clone()).transpose(), spread * axes);
+        let paths: Vec<_> = noisy.iter().map(|path| mul(&apart, path)).collect();
         let each: Vec<_> = (0..dim)
             .into_par_iter()
-            .map(|i| resonator::fit(noisy.iter().map(|path| path.row(i).iter().copied().collect())))
+            .map(|i| resonator::fit(paths.iter().map(|path| path.row(i).iter().copied().collect())))
             .collect();
-        let coefficients = DMatrix::from_fn(dim, dim * order, |i, j| {
-            if j % dim == i && j < 2 * dim { each[i].pull[j / dim] } else { 0.0 }
-        });
-        let diagonal = |entry: fn(&resonator::Resonator) -> f64| {
-            DMatrix::from_diagonal(&DVector::from_iterator(dim, each.iter().map(entry)))
+        let scaled = |entry: &dyn Fn(&resonator::Resonator) -> f64| {
+            &together * DMatrix::from_diagonal(&DVector::from_iterator(dim, each.iter().map(entry)))
         };
-        Self::new(
-            Autoregression { coefficients, noise: diagonal(|own| own.kick) },
-            diagonal(|own| own.noise),
-            noisy,
-        )
+        let coefficients = side_by_side(&[0, 1].map(|lag| scaled(&|own| own.pull[lag]) * &apart))
+            .resize_horizontally(dim * order, 0.0);
+        let [kicks, noise] =
+            [scaled(&|own| own.kick), scaled(&|own| own.noise)].map(|half| half * together.transpose());
+        Self::new(Autoregression { coefficients, noise: kicks }, noise, noisy)
     }
 
     /// Least squares on `seen` windows, taking as much of the fourth differences for noise as leaves a valid covariance.
@@ -153,8 +156,9 @@ pub(crate) fn learn(paths: &[DMatrix<f64>], order: usize) -> Result<Learned> {
         )));
     }
     let count = seen.ncols();
-    let separate =
-        (order > 1 && count > 2 * paths.len()).then(|| Account::separate(&noisy, order)).transpose()?;
+    let separate = (order > 1 && count > 2 * (paths.len() + dim))
+        .then(|| Account::separate(&noisy, order))
+        .transpose()?;
     let mut coupled = Account::regressed(&noisy, &seen)?;
     // With few windows for each coefficient, more rounds would only learn the noise.
     if count > 10 * size {
