@@ -52,7 +52,11 @@ impl Detect {
         // When the table goes to standard output, events must keep out of it.
         let tell = |event: Event| {
             let text = if self.json { serde_json::json!(event).to_string() } else { event.to_string() };
-            if self.output.as_os_str() == "-" { Ok(progress.note(&text)) } else { print(text) }
+            if self.output.as_os_str() != "-" {
+                return print(text);
+            }
+            progress.note(&text);
+            Ok(())
         };
         let as_pixels = model.shape().len() > 1
             && self

@@ -7,6 +7,7 @@ use super::landmarks::{Landmarks, Moments};
 use super::map::{Features, KernelKind, Recipe, thin};
 use crate::error::Result;
 use crate::linalg::{centred, second_moment, side_by_side};
+use crate::progress::Progress;
 
 /// Candidates are fitted to this many frames at most, and judged on a quarter as many.
 const MOST_FRAMES: usize = 4000;
@@ -49,6 +50,7 @@ struct Candidate {
 struct Search<'a> {
     train: &'a [DMatrix<f64>],
     held: &'a [DMatrix<f64>],
+    progress: &'a Progress,
 }
 
 impl Search<'_> {
@@ -68,6 +70,7 @@ impl Search<'_> {
 
     /// The candidate with its best λ, and its score.
     fn judge(&self, mut candidate: Candidate, lambdas: &[f64]) -> Result<(f64, Candidate)> {
+        self.progress.check()?;
         let mut best = f64::NEG_INFINITY;
         for &lambda in lambdas {
             let score =
@@ -103,8 +106,9 @@ pub(crate) fn tune(
     kernel: KernelKind,
     delays: usize,
     fixed: &Choices,
+    progress: &Progress,
 ) -> Result<(Recipe, f64)> {
-    let search = Search { train: &thin(train, MOST_FRAMES), held: &thin(held, MOST_FRAMES / 4) };
+    let search = Search { train: &thin(train, MOST_FRAMES), held: &thin(held, MOST_FRAMES / 4), progress };
     let least = fixed.dim.unwrap_or(1);
     let mut components: Vec<usize> =
         options(fixed.components, &[12, 6, 32].map(|count: usize| count.max(least)));

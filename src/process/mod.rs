@@ -25,14 +25,14 @@ use crate::state_space::Dynamics;
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Chain {
-    Linear(LinearPrior),
+    Linear(Box<LinearPrior>),
     Gpdm(Box<Gpdm>),
 }
 
 impl Chain {
     fn dynamics(&self) -> &dyn Dynamics {
         match self {
-            Self::Linear(prior) => prior,
+            Self::Linear(prior) => &**prior,
             Self::Gpdm(predictor) => &**predictor,
         }
     }

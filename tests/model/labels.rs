@@ -1,8 +1,8 @@
 //! Classes and alarms.
 
-use framefold::{Cause, Classifier, FALSE_ALARM_RATE, Place, Sequence, Settings, scenes};
+use framefold::{Cause, Classifier, FALSE_ALARM_RATE, Place, Sequence, Settings};
 
-use crate::support::{FLAG_MODEL, altered, fit, normals, reversed, rhythm};
+use crate::support::{FLAG, FLAG_MODEL, altered, fit, normals, reversed, rhythm};
 
 /// Three rhythms that differ only in how they move, in examples of unequal length.
 fn example(class: usize, seed: u64) -> (String, Sequence) {
@@ -85,7 +85,7 @@ fn a_faulty_sensor_is_one_event_that_names_its_channel() {
 
 #[test]
 fn video_alarms_catch_a_wrong_look_and_a_wrong_motion() {
-    let normal = scenes::flag(80, 24, 15.0, 1).frames;
+    let normal = FLAG.slice(0..80);
     let calm = FLAG_MODEL.detect(&normal, FALSE_ALARM_RATE).unwrap();
     assert!(calm.events.is_empty(), "{:?} {:.1?}", calm.events, calm.scores);
 

@@ -120,12 +120,15 @@ impl Built {
                 let offsets = Offsets::new(&latents, lag(&latents), Manner::FAITHFUL.focus);
                 let moment = offsets.moment();
                 let successors = Successors::fit(&offsets, &moment, &moment, Manner::FAITHFUL)?;
-                (Motion::Successors(successors), latents, noise)
+                (Motion::Successors(Box::new(successors)), latents, noise)
             }
             DynamicsKind::Linear => {
                 let learned = learn(&latents, plan.order)?;
                 (
-                    Motion::Chain { chain: Chain::Linear(learned.prior), anywhere: learned.anywhere },
+                    Motion::Chain {
+                        chain: Chain::Linear(Box::new(learned.prior)),
+                        anywhere: learned.anywhere,
+                    },
                     learned.paths,
                     learned.noise,
                 )

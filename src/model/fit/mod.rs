@@ -34,7 +34,7 @@ const MOST_KEPT_WIDE: usize = 6000;
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Goal {
     Anything,
-    /// The very frames that were learned from are to be smoothed, which successors would only replay.
+    /// The very frames that were learned from are to be smoothed.
     Denoising,
     /// Only successors are needed to render video.
     Texture,

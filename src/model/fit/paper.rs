@@ -50,7 +50,7 @@ pub(super) fn fit(kept: &Training, settings: &Settings) -> Result<Whole> {
     let prior = LinearPrior::third_order(map.path.nrows(), KpcaSettings::VARIANCE)?;
     let process = Process {
         atlas: Atlas::fit(&frames, &coordinates)?,
-        motion: Motion::Chain { anywhere: prior.start.clone(), chain: Chain::Linear(prior) },
+        motion: Motion::Chain { anywhere: prior.start.clone(), chain: Chain::Linear(Box::new(prior)) },
         unscented: Some(Interpolated { frames: Interpolator::new(map.path), coordinates, noise }),
         remainder,
     };

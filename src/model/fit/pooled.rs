@@ -82,7 +82,7 @@ impl Common {
             frames: Interpolator::new(side_by_side(paths)),
             timeline: successors.graph.timeline.clone(),
             process: Process {
-                motion: Motion::Successors(successors),
+                motion: Motion::Successors(Box::new(successors)),
                 atlas: self.atlas.clone(),
                 unscented: None,
                 remainder,

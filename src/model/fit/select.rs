@@ -43,6 +43,7 @@ pub(super) fn tuned(
         kernel,
         delays(trial, settings, kernel),
         &Choices { dim, ..settings.choices() },
+        &settings.progress,
     )
 }
 
@@ -85,6 +86,7 @@ pub(super) fn flat(trial: &Trial, settings: &Settings, dynamics: DynamicsKind) -
     if !open || order <= 2 {
         return Ok(tried);
     }
+    settings.progress.check()?;
     let short = trial.attempt(Plan::new(settings, recipe, dynamics, 2))?;
     Ok(if short.evidence + MARGIN > tried.evidence { short } else { tried })
 }
@@ -93,6 +95,7 @@ pub(super) fn flat(trial: &Trial, settings: &Settings, dynamics: DynamicsKind) -
 fn curved(trial: &Trial, settings: &Settings, dynamics: DynamicsKind) -> Result<Tried> {
     let recipe = tuned(trial, settings, KernelKind::Gaussian, settings.dim)?.0;
     let map = InverseMap::fit(&trial.lesson.principal, &recipe)?;
+    settings.progress.check()?;
     let [train, held] = [&trial.lesson.principal, &trial.principal]
         .map(|all| all.iter().map(|stretch| map.apply(stretch)).collect::<Vec<_>>());
     let order = match settings.order {
@@ -103,7 +106,8 @@ fn curved(trial: &Trial, settings: &Settings, dynamics: DynamicsKind) -> Result<
     trial.attempt_with(Plan::new(settings, recipe, dynamics, order), map)
 }
 
-/// The best plan that the settings allow. For `denoising`, successors are not considered.
+/// The best plan that the settings allow. Successors and charts would give a training frame its own
+/// noise back, so for `denoising` they are used only if they are asked for.
 pub(crate) fn select(trial: &Trial, settings: &Settings, denoising: bool, is_video: bool) -> Result<Tried> {
     let (progress, [linear, gaussian]) = (
         &settings.progress,
@@ -121,7 +125,7 @@ pub(crate) fn select(trial: &Trial, settings: &Settings, denoising: bool, is_vid
     // The kernel is judged under linear dynamics, which are quick to fit.
     let (best, rival) = rayon::join(
         || flat(trial, settings, DynamicsKind::Linear),
-        || gaussian.then(|| curved(trial, settings, DynamicsKind::Linear)),
+        || (gaussian && !denoising).then(|| curved(trial, settings, DynamicsKind::Linear)),
     );
     progress.advance("choosing the model", 2, 3)?;
     let best = best?;
@@ -138,6 +142,7 @@ pub(crate) fn select(trial: &Trial, settings: &Settings, denoising: bool, is_vid
         return Ok(best);
     }
     let rival = flat(trial, settings, DynamicsKind::Successors)?;
+    progress.check()?;
     let horizon = (8 * lag(&trial.lesson.principal)).max(16);
     let error = |tried: &Tried| trial.forecast_errors(&tried.built.process, horizon);
     let (ours, theirs) = (error(&best)?, error(&rival)?);
