@@ -48,7 +48,7 @@ pub(crate) enum Motion {
         chain: Chain,
         anywhere: Gaussian,
     },
-    Successors(Successors),
+    Successors(Box<Successors>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
