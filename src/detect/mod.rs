@@ -55,7 +55,7 @@ impl Model {
     pub fn detector(&self, false_alarm_rate: f64) -> Result<Detector> {
         let normal = normal(self)?;
         // The levels come from a finite sample of frames that are not independent, so the quantile is Student's.
-        let quantile = StudentsT::new(0.0, 1.0, (normal.frames as f64 / 4.0).max(6.0))
+        let quantile = StudentsT::new(0.0, 1.0, (normal.frames as f64 / 2.0).max(6.0))
             .ok()
             .filter(|_| (1e-12..=0.5).contains(&false_alarm_rate));
         let quantile = quantile.ok_or_else(|| {

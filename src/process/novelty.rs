@@ -21,6 +21,11 @@ const PATCH: f64 = 1.0 / 12.0;
 /// places, both as that usually is and as it is in the present frame.
 const RESTLESSNESS: f32 = 2.0;
 
+/// A picture's signs of motion follow the scene from stretch to stretch, so a few held-out stretches
+/// understate their spread by about this factor. Its worst patch, the second sign, is judged within its frame.
+const SCENE_CHANGE: f64 = 1.75;
+const PATCH_SIGN: usize = 1;
+
 /// The logarithms of mean squares: of the whitened innovation, of its recent mean, and of its part
 /// in the latents. They are NaN where nothing was seen.
 #[derive(Clone, Copy)]
@@ -248,7 +253,8 @@ impl Normal {
         for (index, level) in normal.levels.iter_mut().enumerate() {
             let values = DVector::from_iterator(signs.len(), signs.iter().map(|signs| signs[index]));
             // No sign is trusted to be steadier than this.
-            *level = (values.mean(), values.variance().sqrt().max(0.2));
+            let allowance = if picture.is_some() && index != PATCH_SIGN { SCENE_CHANGE } else { 1.0 };
+            *level = (values.mean(), allowance * values.variance().sqrt().max(0.2));
         }
         normal
     }
