@@ -21,6 +21,8 @@ use crate::linalg::{
 };
 
 const ROUNDS: usize = 10;
+/// Paths of fewer frames than this are short.
+const SHORT: usize = 1000;
 /// What each coefficient of coupled dynamics must earn, in nats.
 const RENT: f64 = 1.5;
 
@@ -162,11 +164,11 @@ pub(crate) fn learn(paths: &[DMatrix<f64>], order: usize) -> Result<Learned> {
     let mut coupled = Account::regressed(&noisy, &seen)?;
     // With few windows for each coefficient, more rounds would only learn the noise.
     if count > 10 * size {
-        let start = separate
-            .clone()
-            .filter(|separate| separate.cleaned.cost < coupled.cleaned.cost)
-            .unwrap_or(coupled);
-        coupled = (0..ROUNDS).try_fold(start, |account, _| account.improved(&noisy))?;
+        // Under noise, least squares looks better than it is and rounds gain slowly. A short path can afford more.
+        let slow = is_noisy(&noisy);
+        let start = separate.clone().filter(|separate| slow || separate.cleaned.cost < coupled.cleaned.cost);
+        let rounds = if slow && count < SHORT { 3 * ROUNDS } else { ROUNDS };
+        coupled = (0..rounds).try_fold(start.unwrap_or(coupled), |account, _| account.improved(&noisy))?;
     }
     let rent = RENT * (dim * size + dim * dim - 3 * dim.min(size / 2)) as f64
         / (1.0 - size as f64 / count as f64).max(0.1);
