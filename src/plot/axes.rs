@@ -52,7 +52,7 @@ impl Scale {
         ((warp(value) - warp(self.low)) / (warp(self.high) - warp(self.low))).clamp(0.0, 1.0) as f32
     }
 
-    /// Round values, at most about `most` of them, with their labels.
+    /// Round values, at least two and at most about `most` of them, with their labels.
     fn ticks(&self, most: f32) -> Vec<(f64, String)> {
         if self.compressed {
             let decades = self.high.log10().max(0.0) as i32;
@@ -60,7 +60,7 @@ impl Scale {
             let label = |value: f64| if value < 1e6 { value.to_string() } else { format!("{value:e}") };
             return powers.chain([0.0]).filter(|&value| value >= self.low).map(|v| (v, label(v))).collect();
         }
-        let least = ((self.high - self.low) / f64::from(most.max(3.0))).max(self.finest);
+        let least = ((self.high - self.low) / f64::from(most.max(5.0))).max(self.finest);
         let unit = 10f64.powf(least.log10().floor());
         let step = [1.0, 2.0, 5.0].map(|m| m * unit).into_iter().find(|&s| s >= least).unwrap_or(10.0 * unit);
         let power = |value: f64| (value.log10() + 1e-9).floor();
@@ -101,8 +101,10 @@ impl Axes {
             grid.push(vec![[area.left, level], [area.right(), level]]);
             canvas.text(&label, [area.left - 6.0, level + 4.0], Anchor::End, Ink::Muted);
         }
-        let room = x.ticks(3.0).iter().map(|(_, label)| text_width(label) + 20.0).fold(60.0, f32::max);
-        for (value, label) in x.ticks(area.width / room) {
+        let room = x.ticks(5.0).iter().map(|(_, label)| text_width(label) + 20.0).fold(55.0, f32::max);
+        let places = x.ticks(area.width / room);
+        let stride = (places.len() as f32 * (room - 15.0) / area.width).ceil().max(1.0) as usize;
+        for (value, label) in places.into_iter().step_by(stride) {
             let [place, _] = axes.at(value, y.low);
             grid.push(vec![[place, area.top], [place, area.bottom()]]);
             let centre = place.min(canvas.width - text_width(&label) / 2.0 - 2.0);

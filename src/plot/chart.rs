@@ -1,6 +1,6 @@
 //! Values over time, thinned to what can be seen, and grids of such charts.
 
-use super::axes::{Axes, Scale};
+use super::axes::{Axes, Scale, extent};
 use super::canvas::{Area, Canvas, Ink, Pen, Point};
 use crate::sequence::count;
 
@@ -16,7 +16,9 @@ impl Trace {
     /// From a low and a high value at each of the increasing whole `times`. A missing one leaves a gap.
     pub fn new(times: &[f64], spans: impl IntoIterator<Item = [f64; 2]>, bins: usize) -> Self {
         let (first, last) = (times.first().unwrap_or(&0.0), times.last().unwrap_or(&0.0));
-        let size = ((last - first + 1.0) / bins as f64).ceil();
+        // A few values to a bin still look better as a line.
+        let size =
+            Some(((last - first + 1.0) / bins as f64).ceil()).filter(|&size| size > 3.0).unwrap_or(1.0);
         let (mut runs, mut open) = (Vec::<Vec<[f64; 3]>>::new(), None);
         for (time, [low, high]) in times.iter().zip(spans) {
             if !(low.is_finite() && high.is_finite()) {
@@ -143,8 +145,7 @@ impl Canvas {
         // A gross fault would press the threshold and all normal frames into one line.
         if y.high > 20.0 * threshold.max(1.0) {
             y = y.compressed();
-            (y.low, y.high) =
-                (scores.iter().fold(0.0, |low: f64, &score| low.min(score)) - 0.5, 1.5 * y.high);
+            (y.low, y.high) = (extent(scores.iter().copied().chain([0.0]))[0] - 0.5, 1.5 * y.high);
         }
         let axes = Axes::draw(self, cell, &chart.title, x, y);
         let raised = scores.iter().map(|&score| [if score > threshold { score } else { f64::NAN }; 2]);

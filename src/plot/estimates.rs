@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
+use super::axes::extent;
 use super::canvas::{Canvas, Ink, Pen};
 use super::chart::{Chart, Trace, columns_for, times};
 use super::picture::{Lens, spread};
@@ -63,11 +64,13 @@ impl Track {
 
 /// Adds a strip of shrunken standard deviations, if there are any.
 pub(super) fn deviation_strip(canvas: &mut Canvas, lens: Lens, deviations: &[Vec<[f64; 3]>]) {
-    if let Some(most) = deviations.iter().flatten().flatten().copied().reduce(f64::max) {
-        let (lens, digits) = (lens.between(0.0, most), (2.0 - most.log10().floor()).clamp(0.0, 9.0) as usize);
-        let pictures = deviations.iter().map(|colours| lens.develop(colours)).collect();
-        canvas.strip(&format!("standard deviation (white is {most:.digits$})"), pictures, &[], STRIP);
+    if deviations.is_empty() {
+        return;
     }
+    let [least, most] = extent(deviations.iter().flatten().flatten().copied());
+    let (lens, digits) = (lens.between(least, most), (2.0 - most.log10().floor()).clamp(0.0, 9.0) as usize);
+    let name = format!("standard deviation, from {least:.digits$} (black) to {most:.digits$} (white)");
+    canvas.strip(&name, deviations.iter().map(|colours| lens.develop(colours)).collect(), &[], STRIP);
 }
 
 impl Canvas {

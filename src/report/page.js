@@ -2,7 +2,8 @@
 "use strict";
 
 const byId = (id) => document.getElementById(id);
-const rounded = (value) => String(Number(Number(value).toPrecision(4)));
+const rounded = (value) =>
+  value && (Math.abs(value) < 1e-3 || Math.abs(value) >= 1e7) ? value.toExponential(1) : String(Number(Number(value).toPrecision(4)));
 const add = (parent, tag, properties = {}) =>
   parent.appendChild(Object.assign(document.createElement(tag), properties));
 

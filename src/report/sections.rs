@@ -11,6 +11,7 @@ use crate::plot::axes::{Axes, Scale};
 use crate::plot::canvas::{Area, Canvas, Ink, Pen};
 use crate::plot::estimates::{STRIP, STRIP_SIDE};
 use crate::plot::picture::spread;
+use crate::sequence::count;
 
 const WIDTH: f32 = 1000.0;
 /// The frames in a chart of a series' channels, and in the chart of the evidence.
@@ -51,10 +52,18 @@ pub(super) fn reconstructions(kept: &Kept) -> Result<String> {
         let (first, input) = kept.excerpt(CHARTED)?;
         let mut smoothing = Smoothing::default();
         smoothing.input(&input)?;
-        smoothing.estimate(&kept.model.smooth_with_std(&input)?)?;
-        let caption =
-            "Training frames, smoothed by the model. It has seen them, so expect more error on new ones.";
-        return figure(caption, |canvas| smoothing.draw(canvas, first));
+        // A model may follow frames that it sees so closely that there is no band to show.
+        let (hidden, mut values) =
+            (input.len() * 6 / 10..input.len() * 7 / 10, input.values().to_vec::<f64>());
+        values[hidden.start * input.width()..hidden.end * input.width()].fill(f64::NAN);
+        smoothing.estimate(&kept.model.smooth_with_std(&input.with_values(values)?)?)?;
+        let caption = format!(
+            "Training frames, smoothed by the model with {} hidden from frame {} on. \
+             It learned from all of them, so expect more error on new ones.",
+            count(hidden.len(), "frame"),
+            first + hidden.start
+        );
+        return figure(&caption, |canvas| smoothing.draw(canvas, first));
     };
     let latents = kept.path().latents;
     let shown: Vec<_> = spread(latents.ncols(), STRIP).collect();
