@@ -1,4 +1,32 @@
 //! Nonlinear latent dynamical models of video and multichannel series.
+//!
+//! One fitted [`Model`] samples, smooths, forecasts and scores:
+//!
+//! ```
+//! use framefold::rand::prelude::*;
+//! use framefold::{Model, Settings, scenes};
+//!
+//! let clip = scenes::flag(100, 24, 15.0, 1).frames; // or `io::read("flag.mp4")?`
+//! let model = Model::fit(&[clip.clone()], &Settings::default())?;
+//! let texture = model.sample(300, &mut StdRng::seed_from_u64(1))?;
+//! let noisy = scenes::with_noise(&clip, 30.0, 2);
+//! let clean = model.smooth(&noisy)?.mean;
+//! assert_eq!(texture.len(), 300);
+//! assert!(scenes::error(&clean, &clip) < 10.0);
+//! assert!(model.log_evidence(&clean)? > model.log_evidence(&noisy)?);
+//! # Ok::<(), framefold::Error>(())
+//! ```
+//!
+//! [`Classifier`] and [`Detector`] turn that evidence into labels and alarms, and [`io`] reads and
+//! writes files. The parts are useful alone, in [`nalgebra`]'s types:
+//!
+//! | Module | Part |
+//! | --- | --- |
+//! | [`prior`] | Linear-Gaussian and GPDM priors over latent paths |
+//! | [`inverse`] | Dynamic kernel PCA, the map from frames to latents |
+//! | [`generator`] | The map back, by neighbours and refinement |
+//! | [`inference`] | The unscented filter and smoother, for any model in [`state_space`]'s terms |
+//! | [`tiles`] | The grid of small models that denoises video |
 
 mod archive;
 mod basis;

@@ -92,6 +92,7 @@ pub(crate) fn from_bytes<T: DeserializeOwned>(bytes: Bytes, kind: &str) -> Resul
 }
 
 /// The kind that `path` was saved with, or `None` if it is not a file of this format.
+#[cfg(any(test, feature = "cli"))]
 pub(crate) fn kind(path: &Path) -> Result<Option<String>> {
     let mut start = [0; 8 + SIGNATURE.len()];
     let signed = path.is_file()

@@ -38,17 +38,17 @@ pub(crate) use grid::Grid;
 pub use noise::noise_level;
 
 use crate::error::{Error, Result};
-use crate::linalg::{evenly_spaced, quantile};
+use crate::linalg::quantile;
 use crate::progress::Progress;
 use crate::sequence::{Sequence, check_memory, describe_shape};
+use crate::stretches::representative;
 use passes::{Noisy, Tile};
 use units::{Units, image_shape};
 
 /// The most pixels, over all frames, that a model learns from.
 const TRAINING_PIXELS: usize = 100_000_000;
-/// The most frames, and the length of the stretches in which they are taken when there are more.
-const TRAINING_FRAMES: usize = 2048;
-const STRETCH: usize = 32;
+/// Whatever their size, the bounds on the number of those frames.
+const TRAINING_FRAMES: (usize, usize) = (32, 2048);
 /// The memory that one tile of one plane takes at the peak of saving or loading.
 const BYTES_PER_TILE: f64 = 40_000.0;
 
@@ -78,7 +78,11 @@ impl Tiles {
         let noise: Vec<f32> = (0..planes)
             .map(|plane| quantile(measured.iter().map(|clip| clip[plane].into()), 0.5) as f32)
             .collect();
-        let clips = thin(clips, (TRAINING_PIXELS / (height * width)).clamp(STRETCH, TRAINING_FRAMES));
+        let most = (TRAINING_PIXELS / (height * width)).clamp(TRAINING_FRAMES.0, TRAINING_FRAMES.1);
+        let stretches =
+            representative(&clips.iter().map(Sequence::len).collect::<Vec<_>>(), most).into_iter();
+        let clips: Vec<Sequence> =
+            stretches.map(|stretch| clips[stretch.sequence].slice(stretch.frames)).collect();
         let mut tiles = Vec::new();
         for (plane, &variance) in noise.iter().enumerate() {
             tiles.extend(
@@ -130,19 +134,4 @@ impl Tiles {
         let count = self.tiles.len() / self.noise.len();
         &self.tiles[index * count..][..count]
     }
-}
-
-/// The clips, or evenly spaced stretches of them if they have more than `most` frames.
-fn thin(clips: Vec<Sequence>, most: usize) -> Vec<Sequence> {
-    let frames: usize = clips.iter().map(Sequence::len).sum();
-    if frames <= most {
-        return clips;
-    }
-    let starts =
-        clips.iter().flat_map(|clip| (0..clip.len()).step_by(STRETCH).map(move |start| (clip, start)));
-    let stretches: Vec<_> = starts.collect();
-    let chosen = evenly_spaced(stretches.len(), (stretches.len() * most).div_ceil(frames))
-        .into_iter()
-        .map(|index| stretches[index]);
-    chosen.map(|(clip, start)| clip.slice(start..clip.len().min(start + STRETCH))).collect()
 }

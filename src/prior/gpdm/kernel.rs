@@ -13,7 +13,8 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Error, Result};
 use crate::gaussian::factor::squared_row_lengths;
 use crate::linalg::{
-    cholesky_exact, exp_in_place, log_determinant, minimise, solve_cholesky, threads_for, view, view_mut,
+    cholesky_exact, evenly_spaced, exp_in_place, log_determinant, minimise, solve_cholesky, threads_for,
+    view, view_mut,
 };
 use crate::progress::Progress;
 
@@ -188,8 +189,7 @@ impl GpdmKernel {
         evaluations: usize,
         progress: &Progress,
     ) -> Result<Self> {
-        let count = inputs.nrows().min(LEARNING_ROWS);
-        let rows: Vec<usize> = (0..count).map(|i| i * inputs.nrows() / count).collect();
+        let rows = evenly_spaced(inputs.nrows(), LEARNING_ROWS);
         let (inputs, targets, start) = (inputs.select_rows(&rows), targets.select_rows(&rows), self.to_vec());
         let kernel = |free: &[f64]| {
             let values = start
