@@ -71,6 +71,12 @@ fn awkward_data_gives_a_sound_model() {
         ),
         ("a black border", vec![scenes::cube(120, 16, 1).frames]),
         ("one channel", vec![Sequence::new(series.to_rows().column(0).as_slice().to_vec(), &[]).unwrap()]),
+        (
+            "a pure tone",
+            vec![
+                Sequence::new((0..300).map(|t| (f64::from(t) / 5.0).sin()).collect::<Vec<_>>(), &[]).unwrap(),
+            ],
+        ),
         ("thirty frames", vec![FLAG.slice(0..30)]),
         ("six frames", vec![FLAG.slice(0..6)]),
         ("six rows", vec![series.slice(0..6)]),

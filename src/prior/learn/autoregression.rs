@@ -9,6 +9,12 @@ use crate::linalg::{cholesky, log_determinant, mul, mul_tr, solve_cholesky, symm
 /// No eigenvalue of A is larger than this.
 const STABLE: f64 = 0.9995;
 
+/// A covariance that was found as a difference of near equals, less the negative part that rounding left.
+fn semidefinite(difference: &DMatrix<f64>) -> Result<DMatrix<f64>> {
+    let (variances, axes) = symmetric_eigen(difference)?;
+    Ok(mul_tr(&(&axes * DMatrix::from_diagonal(&variances.map(|variance| variance.max(0.0)))), &axes))
+}
+
 /// What the smoother makes of noisy paths.
 #[derive(Clone)]
 pub(super) struct Cleaned {
@@ -40,7 +46,7 @@ impl Autoregression {
         let ridge = least + 0.01 * crowding.powi(3) * past.diagonal().mean();
         past += DMatrix::identity(size, size) * ridge;
         let coefficients = solve_cholesky(&cholesky(&past)?, cross.clone()).transpose();
-        let residual = (own - mul(&coefficients, &cross)).symmetric_part();
+        let residual = semidefinite(&(own - mul(&coefficients, &cross)))?;
         Ok(Self { coefficients, noise: residual + DMatrix::identity(dim, dim) * least })
     }
 
@@ -145,11 +151,7 @@ impl Autoregression {
             (path - mul(noise, &pulls), cost)
         };
         let (paths, costs): (_, Vec<f64>) = paths.par_iter().enumerate().map(smooth).unzip();
-        // The difference is of near equals when the noise is slight, so rounding can leave it indefinite.
-        let (variances, axes) =
-            symmetric_eigen(&(&predicted - mul(&predicted, &mul(&information, &predicted))))?;
-        let doubt =
-            mul_tr(&(&axes * DMatrix::from_diagonal(&variances.map(|variance| variance.max(0.0)))), &axes);
+        let doubt = semidefinite(&(&predicted - mul(&predicted, &mul(&information, &predicted))))?;
         Ok(Cleaned { paths, doubt, cost: costs.iter().sum() })
     }
 }
