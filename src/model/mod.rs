@@ -141,11 +141,7 @@ impl Model {
     /// As [`fit`](Self::fit), for a model that is wanted only to [`sample`](Self::sample) from. On
     /// video it holds no frames out, so its evidence is not calibrated, and it keeps every frame that it can whatever their size.
     pub fn fit_for_sampling(sequences: &[Sequence], settings: &Settings) -> Result<Self> {
-        Self::fit_for(
-            sequences,
-            &Settings { budget: settings.budget.or(Some(1e9)), ..settings.clone() },
-            Goal::Texture,
-        )
+        Self::fit_for(sequences, settings, Goal::Texture)
     }
 
     fn fit_for(sequences: &[Sequence], settings: &Settings, goal: Goal) -> Result<Self> {

@@ -68,13 +68,8 @@ pub fn smooth(sequence: &Sequence, settings: &Settings, with_std: bool) -> Resul
     if sequence.image_shape().is_some() && settings.names_only("tiles") {
         return Ok(tiles::denoise(sequence, with_std, &settings.progress)?.into());
     }
-    // No frame is kept for later, so their size is no concern.
-    Model::fit_for(
-        std::slice::from_ref(sequence),
-        &Settings { budget: settings.budget.or(Some(1e9)), ..settings.clone() },
-        Goal::Denoising,
-    )?
-    .smooth_whole(sequence, with_std)
+    Model::fit_for(std::slice::from_ref(sequence), settings, Goal::Denoising)?
+        .smooth_whole(sequence, with_std)
 }
 
 /// `core` and up to [`MARGIN`] seen frames on each side, however long a gap lies between.

@@ -50,8 +50,13 @@ pub(super) struct Outcome {
 pub(super) fn fit(all: &Training, settings: &Settings, goal: Goal) -> Result<Outcome> {
     let (first, progress) = (&all.filled[0], &settings.progress);
     let most = if first.width() > MOST_CHANNELS { MOST_KEPT_WIDE } else { MOST_KEPT_NARROW };
-    let (mut kept, is_video) =
-        (all.within(most, settings.budget_bytes(), progress)?, first.image_shape().is_some());
+    // A model for one goal is not meant to be saved, and shares the frames that are in memory anyway.
+    let bytes = if goal == Goal::Anything || settings.budget.is_some() {
+        settings.budget_bytes()
+    } else {
+        f64::INFINITY
+    };
+    let (mut kept, is_video) = (all.within(most, bytes, progress)?, first.image_shape().is_some());
     if settings.paper {
         let whole = paper::fit(&kept, settings)?;
         let settings = Settings { dim: Some(whole.dim()), ..settings.clone() };

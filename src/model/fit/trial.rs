@@ -14,8 +14,9 @@ use crate::process::{Forward, Normal, Process, Term, Watch};
 use crate::progress::Progress;
 use crate::stretches::{Stretch, representative, split};
 
-/// Evidence is measured on this many held-out frames at most.
-const MOST_SCORED: usize = 600;
+/// Evidence is measured on this many held-out frames at most. A wide frame says more, and costs more.
+const MOST_SCORED_NARROW: usize = 600;
+const MOST_SCORED_WIDE: usize = 256;
 /// Forecasts are made from this many moments, each after a few frames have been seen.
 const FORECASTS: usize = 16;
 const LEAD_IN: usize = 8;
@@ -63,8 +64,14 @@ impl Trial {
         Ok(Self { lesson, principal, held: measured, reduced: held })
     }
 
+    /// The held-out stretches on which evidence is measured.
+    fn scored(&self) -> Vec<Stretch> {
+        let most = if self.lesson.basis.units.is_narrow() { MOST_SCORED_NARROW } else { MOST_SCORED_WIDE };
+        representative(&self.held.iter().map(Vec::len).collect::<Vec<_>>(), most)
+    }
+
     fn terms(&self, process: &Process) -> Result<Vec<Term>> {
-        let stretches = representative(&self.held.iter().map(Vec::len).collect::<Vec<_>>(), MOST_SCORED);
+        let stretches = self.scored();
         let terms = stretches
             .into_par_iter()
             .map(|stretch| process.terms(&self.held[stretch.sequence][stretch.frames], 0.0));
@@ -95,7 +102,7 @@ impl Trial {
             // The first frame has no past to be predicted from.
             Ok(strayed.split_off(usize::from(strayed.len() > 1)))
         };
-        let stretches = representative(&self.held.iter().map(Vec::len).collect::<Vec<_>>(), MOST_SCORED);
+        let stretches = self.scored();
         let strayed = stretches.into_par_iter().map(watch).collect::<Result<Vec<_>>>()?;
         Ok(Normal::new(&strayed.into_iter().flatten().collect::<Vec<_>>(), &self.lesson.basis))
     }

@@ -21,6 +21,8 @@ use crate::linalg::{
 };
 
 const ROUNDS: usize = 10;
+/// Without much noise, rounds end when one gains fewer nats than this for each value.
+const SETTLED: f64 = 0.005;
 /// Paths of fewer frames than this are short.
 const SHORT: usize = 1000;
 /// What each coefficient of coupled dynamics must earn, in nats.
@@ -168,7 +170,14 @@ pub(crate) fn learn(paths: &[DMatrix<f64>], order: usize) -> Result<Learned> {
         let slow = is_noisy(&noisy);
         let start = separate.clone().filter(|separate| slow || separate.cleaned.cost < coupled.cleaned.cost);
         let rounds = if slow && count < SHORT { 3 * ROUNDS } else { ROUNDS };
-        coupled = (0..rounds).try_fold(start.unwrap_or(coupled), |account, _| account.improved(&noisy))?;
+        coupled = start.unwrap_or(coupled);
+        for _ in 0..rounds {
+            let before = coupled.cleaned.cost;
+            coupled = coupled.improved(&noisy)?;
+            if !slow && before - coupled.cleaned.cost < SETTLED * (count * dim) as f64 {
+                break;
+            }
+        }
     }
     let rent = RENT * (dim * size + dim * dim - 3 * dim.min(size / 2)) as f64
         / (1.0 - size as f64 / count as f64).max(0.1);
