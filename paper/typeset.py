@@ -69,9 +69,7 @@ def draw(frames: Array, states: Array, found: dict[str, Array]) -> Figure:
         sheet.imshow(np.block([list(shown[row : row + 3]) for row in (0, 3, 6)]), cmap="gray")
         sheet.set_axis_off()
         sheet.set_title("frames", fontsize=9)
-    panels = {
-        f"{name}, R² {worst_r2(path, states):.3f}": aligned(path, states) for name, path in found.items()
-    }
+    panels = {f"{name}, R² {worst_r2(path, states):.3f}": aligned(path, states) for name, path in found.items()}
     for cell, (title, path) in enumerate({"true states": states, **panels}.items(), start=1):
         axes = figure.add_subplot(cells[cell])
         axes.plot(*path.T, color="0.75", linewidth=0.25, zorder=1)
