@@ -246,10 +246,11 @@ impl Basis {
 }
 
 impl Measurement {
+    /// A point that a tracker doubts is not slightly off but often somewhere else, so the weight falls steeply.
     fn trust(&mut self, confidence: &[f32]) {
         let mut weights = DVector::from_iterator(
             confidence.len(),
-            confidence.iter().map(|&value| f64::from(value).max(1e-6)),
+            confidence.iter().map(|&value| f64::from(value).powi(6).max(1e-12)),
         );
         if let Sight::Weighted(seen) = &self.sight {
             weights.component_mul_assign(seen);

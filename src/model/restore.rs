@@ -119,10 +119,15 @@ pub(super) fn restored(input: &Sequence, estimate: Sequence, progress: &Progress
     if squares <= (1.0 + WORTH_TILES) * noise {
         return restorer.apply(input, &estimate, layout);
     }
-    combine(
-        &estimate,
-        1.0,
-        &denoise(&combine(input, -1.0, &estimate, &estimate)?, false, progress)?.frames,
-        &estimate,
-    )
+    let residuals = denoise(&combine(input, -1.0, &estimate, &estimate)?, false, progress)?;
+    let restored = combine(&estimate, 1.0, &residuals.frames, &estimate)?;
+    if input.has_gaps() {
+        return Ok(restored);
+    }
+    // Residuals hide where the input was clipped, and so can understate its noise. The tiles then do
+    // better on the input itself.
+    let direct = denoise(input, false, progress)?;
+    let understated =
+        residuals.noise < 0.9 * direct.noise || noise_level(&direct.frames)? < 0.7 * noise_level(&restored)?;
+    Ok(if understated { direct.frames } else { restored })
 }

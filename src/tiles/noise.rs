@@ -36,11 +36,23 @@ pub(super) fn overall(variances: &[f32], units: &Units) -> f64 {
 /// The variance of the noise in each plane.
 pub(super) fn plane_variances(units: &Units, frames: &Sequence) -> Vec<f32> {
     let least = units.least_noise(frames).powi(2) as f32;
-    (0..units.shape[2]).map(|plane| measure(units, frames, plane, BLOCKS).unwrap_or(0.0).max(least)).collect()
+    let planes: Vec<Energy> =
+        (0..units.shape[2]).map(|plane| survey(units, frames, plane, BLOCKS).unwrap_or_default()).collect();
+    // Video keeps colour at half size, which moves its noise to the low frequencies, at up to four
+    // times the strength of the brightness's.
+    let most = if planes.len() == 3 { 4.0 * planes[0].high } else { 0.0 };
+    let variance =
+        |(index, plane): (usize, &Energy)| plane.high.max(if index > 0 { plane.low.min(most) } else { 0.0 });
+    planes.iter().enumerate().map(|plane| (variance(plane) as f32).max(least)).collect()
 }
 
 /// The variance of the noise in one plane, from at most so many `blocks`, if any shows it.
 pub(super) fn measure(units: &Units, frames: &Sequence, plane: usize, blocks: usize) -> Option<f32> {
+    survey(units, frames, plane, blocks).map(|calm| calm.high as f32)
+}
+
+/// The energy of the plane's calm blocks.
+fn survey(units: &Units, frames: &Sequence, plane: usize, blocks: usize) -> Option<Energy> {
     let peak = frames.pixel_depth().and_then(|depth| depth.peak());
     with_values!(frames.values(), values => {
         let present = |frame: &&[_]| frame.iter().any(|&value| !Into::<f64>::into(value).is_nan());
@@ -54,7 +66,7 @@ pub(super) fn measure(units: &Units, frames: &Sequence, plane: usize, blocks: us
 }
 
 /// The mean squared coefficient of a block at low and at high frequencies.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Energy {
     low: f64,
     high: f64,
@@ -87,7 +99,7 @@ impl<'a, T: Scalar> Survey<'a, T> {
         })
     }
 
-    fn variance(&self, blocks: usize) -> Option<f32> {
+    fn variance(&self, blocks: usize) -> Option<Energy> {
         let ([depth, height, width], [rows, columns, _]) = (self.sides, self.units.shape);
         let (places, times) = ((rows / height) * (columns / width), self.pairs.len() / depth);
         let times = evenly_spaced(times, (blocks / places).max(16));
@@ -113,7 +125,8 @@ impl<'a, T: Scalar> Survey<'a, T> {
         // The median of a chi-squared variable over its mean, after Wilson and Hilferty.
         let freedom =
             self.cosines.frequencies.iter().filter(|&&frequency| frequency >= self.split).count() as f64;
-        (!energies.is_empty()).then(|| (median / (1.0 - 2.0 / (9.0 * freedom)).powi(3)) as f32)
+        (!energies.is_empty())
+            .then(|| Energy { low: calm, high: median / (1.0 - 2.0 / (9.0 * freedom)).powi(3) })
     }
 
     /// The energy of one block, scaled to what the noise alone would give if none were missing or clipped.

@@ -116,11 +116,12 @@ fn successors_that_learn_from_a_noisy_series_do_not_pass_its_noise_on() {
 }
 
 #[test]
-fn a_value_of_no_confidence_counts_for_nothing() {
+fn a_value_of_little_confidence_counts_for_nothing() {
     let (model, clean) = (fit(&rhythm(1000, 0.02, 1).0), rhythm(100, 0.02, 2).0);
     let doubtful = |t: usize, i: usize| i == 1 && (40..60).contains(&t);
     let mut wrong = altered(&clean, |t, i, value| value + f64::from(doubtful(t, i)));
-    wrong.source.confidence = Some((0..400).map(|i| f32::from(!doubtful(i / 4, i % 4))).collect());
+    wrong.source.confidence =
+        Some((0..400).map(|i| if doubtful(i / 4, i % 4) { 0.05 } else { 1.0 }).collect());
     assert!((model.smooth(&wrong).unwrap().mean.to_rows() - clean.to_rows()).amax() < 0.15);
 }
 
