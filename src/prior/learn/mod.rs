@@ -21,7 +21,9 @@ use crate::linalg::{
 };
 
 const ROUNDS: usize = 10;
-/// Without much noise, rounds end when one gains fewer nats than this for each value.
+/// With more latents than this a round is costly. Unless there is much noise, …
+const FEW_LATENTS: usize = 8;
+/// … rounds then end when one gains fewer nats than this for each value.
 const SETTLED: f64 = 0.005;
 /// Paths of fewer frames than this are short.
 const SHORT: usize = 1000;
@@ -174,7 +176,7 @@ pub(crate) fn learn(paths: &[DMatrix<f64>], order: usize) -> Result<Learned> {
         for _ in 0..rounds {
             let before = coupled.cleaned.cost;
             coupled = coupled.improved(&noisy)?;
-            if !slow && before - coupled.cleaned.cost < SETTLED * (count * dim) as f64 {
+            if !slow && dim > FEW_LATENTS && before - coupled.cleaned.cost < SETTLED * (count * dim) as f64 {
                 break;
             }
         }
