@@ -83,7 +83,13 @@ impl Iterator for Router<'_> {
         (at..join.from + join.len / 2)
             .chain(join.to + join.len / 2..join.landing())
             .for_each(|frame| self.shown[frame] += 1.0);
-        self.taken[index] += 1.0;
+        // Joins that leap equally far lead to the same sequel.
+        let leap = |join: &Join| join.to as isize - join.from as isize;
+        self.taken
+            .iter_mut()
+            .zip(&joins.all)
+            .filter(|(_, other)| leap(other).abs_diff(leap(&join)) <= 1)
+            .for_each(|(taken, _)| *taken += 1.0);
         self.at = join.landing();
         Some(join)
     }

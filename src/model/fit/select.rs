@@ -13,7 +13,7 @@ use crate::prior::lag;
 /// With fewer frames than this, a curved surface cannot be learned.
 const FEWEST_FOR_CURVES: usize = 100;
 /// The most latents of a GPDM, and of successors.
-const MOST_GPDM: usize = 10;
+const MOST_GPDM: usize = 18;
 pub(super) const MOST_SUCCESSORS: usize = 48;
 /// The held-out evidence, in nats a frame, by which a plan must beat a simpler one.
 const MARGIN: f64 = 0.05;
