@@ -121,18 +121,13 @@ pub(crate) fn without_spikes(sequence: &Sequence) -> Result<Sequence> {
             series.windows(2).map(|pair| (pair[1] - pair[0]).abs()).filter(|step| !step.is_nan()),
             0.75,
         );
-        let usual = |t: usize| {
-            quantile(
-                series[t.saturating_sub(REACH)..len.min(t + REACH + 1)]
-                    .iter()
-                    .copied()
-                    .filter(|value| !value.is_nan()),
-                0.5,
-            )
+        let is_wild = |t: usize| {
+            let near = || series[t.saturating_sub(REACH)..len.min(t + REACH + 1)].iter().copied();
+            let far = |value: f64| (series[t] - value).abs() > WILD * step;
+            near().any(far) && far(quantile(near().filter(|value| !value.is_nan()), 0.5))
         };
         // A channel that mostly holds still, such as a switch, has no usual step to judge by.
-        let wild: Vec<usize> =
-            (0..len).filter(|&t| step > 0.0 && (series[t] - usual(t)).abs() > WILD * step).collect();
+        let wild: Vec<usize> = (0..len).filter(|&t| step > 0.0 && is_wild(t)).collect();
         // Excursions that are common, or that keep a beat as a pulse does, are the signal itself.
         let waits: Vec<f64> = wild
             .windows(2)

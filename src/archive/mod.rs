@@ -3,6 +3,7 @@
 //! A model is only a serde value here. `docs/formats.md` describes the bytes.
 
 mod frames;
+mod restore;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -185,13 +186,13 @@ fn open(bytes: &Bytes, name: &str) -> Result<(Header, Tensors)> {
 fn decode<T: DeserializeOwned>(bytes: Bytes, kind: &str, name: &str) -> Result<(T, Vec<FrameStore>)> {
     let (header, mut tensors) = open(&bytes, name)?;
     let (body, stated) = bytes.split_at(bytes.len() - 4);
-    if checksum(body.chunks(1 << 24)) != stated {
+    if checksum(body.chunks(1 << 22)) != stated {
         return Err(damaged(name, "its checksum does not match"));
     }
     if header.kind != kind {
         return Err(Error::Data(format!("{name} holds a {}, where a {kind} is needed", header.kind)));
     }
-    let value = tree::restore(header.content, &mut tensors).map_err(|why| damaged(name, why))?;
+    let value = restore::restore(&header.content, &mut tensors).map_err(|why| damaged(name, why))?;
     let unpack = |(index, store)| FrameStore::unpack(store, index, &mut tensors, name);
     let stores = header.stores.into_iter().enumerate().map(unpack).collect::<Parsed<_>>();
     Ok((value, stores.map_err(|why| damaged(name, why))?))

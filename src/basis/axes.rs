@@ -1,21 +1,31 @@
 //! Principal axes of wide frames, by one step of subspace iteration in single precision.
 
 use nalgebra::DMatrix;
+use rand::prelude::*;
+use rayon::prelude::*;
 
 use super::Reduced;
+use super::units::sum_of_squares;
 use crate::error::Result;
 use crate::linalg::{
-    evenly_spaced, fix_signs, mul, outer, random_matrix, symmetric_eigen, threads_for, tr_mul, view, view_mut,
+    converted, evenly_spaced, fix_signs, mul, outer, symmetric_eigen, threads_for, tr_mul, view, view_mut,
+    zeros,
 };
 
 /// Spare directions, which make the leading ones accurate.
 const SPARE: usize = 16;
+/// Rows that are held in double precision at one time.
+const STRIP: usize = 1000;
 
 /// The principal axes of the columns of `spanning`, and the sum of squares along each. Those that
 /// single precision cannot resolve are left out.
 fn orthonormal(spanning: &DMatrix<f32>, most: usize, resolution: f64) -> Result<(DMatrix<f32>, Vec<f64>)> {
-    let (energies, mut mixtures) =
-        symmetric_eigen(&outer(view(&spanning.clone().cast::<f64>()).transpose()))?;
+    let strip = |first: usize| {
+        let rows = view(spanning).subrows(first, STRIP.min(spanning.nrows() - first));
+        outer(view(&converted::<f32, f64>(rows)).transpose())
+    };
+    let strips: Vec<DMatrix<f64>> = (0..spanning.nrows()).into_par_iter().step_by(STRIP).map(strip).collect();
+    let (energies, mut mixtures) = symmetric_eigen(&strips.into_iter().sum())?;
     let energies: Vec<f64> =
         energies.iter().copied().take_while(|&energy| energy > resolution * energies[0]).take(most).collect();
     fix_signs(&mut mixtures);
@@ -27,13 +37,21 @@ fn orthonormal(spanning: &DMatrix<f32>, most: usize, resolution: f64) -> Result<
 
 /// Up to `most` orthonormal axes of the frames in `parts`, and the variance along each.
 pub(crate) fn principal_axes(parts: &[Reduced], most: usize) -> Result<(DMatrix<f32>, Vec<f64>)> {
-    let frames: Vec<_> = parts.iter().flat_map(|part| part.values.column_iter()).collect();
-    let mut start = DMatrix::from_columns(
-        &evenly_spaced(frames.len(), most + SPARE).into_iter().map(|t| frames[t]).collect::<Vec<_>>(),
-    );
+    let width = parts[0].values.nrows();
+    let frames: Vec<&[f32]> =
+        parts.iter().flat_map(|part| part.values.as_slice().chunks_exact(width)).collect();
+    let picked = evenly_spaced(frames.len(), most + SPARE);
     // A few frames are a good start, but they may all be alike.
-    let dither = 0.1 * start.norm() / (start.len() as f32).sqrt();
-    start += random_matrix(start.nrows(), start.ncols(), 0).cast::<f32>() * dither.max(1e-3);
+    let energy: f64 = picked.iter().map(|&t| sum_of_squares(frames[t])).sum();
+    let dither = (0.1 * (energy / (width * picked.len()) as f64).sqrt()).max(1e-3) as f32;
+    let mut start = zeros::<f32>(width, picked.len());
+    start.as_mut_slice().par_chunks_mut(width).zip(picked).for_each(|(column, t)| {
+        let mut rng = SmallRng::seed_from_u64(t as u64);
+        column
+            .iter_mut()
+            .zip(frames[t])
+            .for_each(|(slot, value)| *slot = value + dither * (rng.random::<f32>() - 0.5));
+    });
 
     let mut loadings = DMatrix::zeros(frames.len(), start.ncols());
     let ranges = || {
@@ -45,7 +63,8 @@ pub(crate) fn principal_axes(parts: &[Reduced], most: usize) -> Result<(DMatrix<
         loadings.rows_mut(first, values.ncols()).copy_from(&tr_mul(values, &start));
     }
     let loadings = orthonormal(&loadings, usize::MAX, 1e-13)?.0;
-    let mut spanning = DMatrix::zeros(start.nrows(), loadings.ncols());
+    let mut spanning = start.resize_horizontally(loadings.ncols(), 0.0);
+    spanning.fill(0.0);
     for (first, values) in ranges() {
         let (rows, threads) =
             (view(&loadings).subrows(first, values.ncols()), threads_for(values.len() * loadings.ncols()));

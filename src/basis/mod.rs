@@ -17,7 +17,10 @@ pub use units::Scaling;
 pub(crate) use units::{Reduced, Summary, Units};
 
 use crate::error::Result;
-use crate::linalg::{fix_signs, mul, outer, second_moment, side_by_side, symmetric_eigen, tr_mul, view};
+use crate::gaussian::factor::{squared_row_lengths, triangularise};
+use crate::linalg::{
+    converted, fix_signs, mul, outer, product, second_moment, side_by_side, symmetric_eigen, tr_mul, view,
+};
 use crate::sequence::Sequence;
 
 /// Frames of more values than this are projected on principal axes.
@@ -115,7 +118,7 @@ impl Basis {
     pub fn fit(units: Units, reduced: &[Reduced], most: usize) -> Result<Self> {
         let (axes, variances) = if units.is_narrow() {
             let all =
-                side_by_side(&reduced.iter().map(|part| part.values.clone().cast()).collect::<Vec<_>>());
+                side_by_side(&reduced.iter().map(|part| converted(view(&part.values))).collect::<Vec<_>>());
             let (variances, mut rotation) = symmetric_eigen(&second_moment(&all))?;
             fix_signs(&mut rotation);
             (Axes::Channels { rotation }, variances.iter().map(|variance| variance.max(0.0)).collect())
@@ -139,8 +142,8 @@ impl Basis {
     /// The coordinates of reduced frames, in which missing values count as the mean.
     pub fn project(&self, reduced: &Reduced) -> DMatrix<f64> {
         match &self.axes {
-            Axes::Channels { .. } => reduced.values.clone().cast(),
-            Axes::Principal { axes } => tr_mul(axes, &reduced.values).cast(),
+            Axes::Channels { .. } => converted(view(&reduced.values)),
+            Axes::Principal { axes } => converted(view(&tr_mul(axes, &reduced.values))),
         }
     }
 
@@ -159,8 +162,7 @@ impl Basis {
             match &self.axes {
                 Axes::Channels { .. } => self.principal(&self.project(&reduced)).rows(0, count).into(),
                 Axes::Principal { axes } => {
-                    crate::linalg::product(view(axes).subcols(0, count).transpose(), view(&reduced.values))
-                        .cast()
+                    product(view(axes).subcols(0, count).transpose(), view(&reduced.values)).cast()
                 }
             }
         };
@@ -170,9 +172,21 @@ impl Basis {
     /// The reduced frames that have these coordinates and no remainder.
     pub fn unproject(&self, coordinates: &DMatrix<f64>) -> DMatrix<f32> {
         match &self.axes {
-            Axes::Channels { .. } => coordinates.clone().cast(),
-            Axes::Principal { axes } => mul(axes, &coordinates.clone().cast()),
+            Axes::Channels { .. } => converted(view(coordinates)),
+            Axes::Principal { axes } => mul(axes, &converted(view(coordinates))),
         }
+    }
+
+    /// The variance of each value of a reduced frame whose coordinates have the covariance CCᵀ.
+    pub fn variances_of(&self, columns: &DMatrix<f64>) -> Vec<f64> {
+        let Axes::Principal { axes } = &self.axes else { return squared_row_lengths(columns) };
+        let fewer = if columns.ncols() > self.len() { triangularise(view(columns)) } else { columns.clone() };
+        let (fewer, strip) = (converted::<f64, f32>(view(&fewer)), 1024);
+        let variances = |first: usize| {
+            let rows = view(axes).subrows(first, strip.min(axes.nrows() - first));
+            squared_row_lengths(&converted(view(&product(rows, view(&fewer)))))
+        };
+        (0..axes.nrows()).step_by(strip).flat_map(variances).collect()
     }
 
     /// Each frame as a measurement.

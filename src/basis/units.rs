@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::MOST_CHANNELS;
 use crate::error::{Error, Result};
-use crate::linalg::{evenly_spaced, zeros};
+use crate::linalg::{dispatch, evenly_spaced, zeros};
 use crate::sequence::{Scalar, Sequence, Values, image_shape, with_values};
 
 /// Images are reduced until they have no more values than this.
@@ -75,21 +75,29 @@ fn survey(frames: &[Values]) -> (Vec<f64>, Vec<f64>) {
     let (mut mean, mut variance) = (vec![0.0; frames[0].len()], vec![0.0; frames[0].len()]);
     mean.par_chunks_mut(STRIP).zip(variance.par_chunks_mut(STRIP)).enumerate().for_each(
         |(strip, (mean, variance))| {
-            let (mut values, mut counts) = (vec![0.0; mean.len()], vec![0.0; mean.len()]);
-            // Welford's update, which is exact for a constant and safe under a large offset.
+            let [mut values, mut counts, mut origins] = [(); 3].map(|()| vec![0.0; mean.len()]);
+            // Sums about the first value that is seen are exact for a constant, and safe under a large offset.
             for frame in frames {
                 frame.copy_to::<f64>(strip * STRIP, &mut values);
-                for (((mean, squares), count), value) in
-                    mean.iter_mut().zip(variance.iter_mut()).zip(&mut counts).zip(&values)
-                {
-                    let (step, weight) = if value.is_nan() { (0.0, 0.0) } else { (value - *mean, 1.0) };
-                    *count += weight;
-                    let shift = step / if *count > 0.0 { *count } else { 1.0 };
-                    *mean += shift;
-                    *squares += step * (step - shift);
-                }
+                let sums = mean.iter_mut().zip(variance.iter_mut()).zip(&mut counts).zip(&mut origins);
+                dispatch(
+                    #[inline(always)]
+                    || {
+                        for ((((sum, squares), count), origin), &value) in sums.zip(&values) {
+                            *origin = if *count > 0.0 { *origin } else { value };
+                            let (step, weight) =
+                                if value.is_nan() { (0.0, 0.0) } else { (value - *origin, 1.0) };
+                            (*sum, *squares, *count) = (*sum + step, *squares + step * step, *count + weight);
+                        }
+                    },
+                );
             }
-            variance.iter_mut().zip(counts).for_each(|(squares, count): (_, f64)| *squares /= count.max(1.0));
+            for (((mean, variance), count), origin) in
+                mean.iter_mut().zip(variance).zip(counts).zip(origins).filter(|((_, count), _)| *count > 0.0)
+            {
+                (*mean, *variance) =
+                    (origin + *mean / count, (*variance / count - (*mean / count).powi(2)).abs());
+            }
         },
     );
     (mean, variance)
@@ -206,7 +214,7 @@ impl Units {
         out: &mut [f32],
     ) -> Summary {
         let standard = |start: usize, slots: &mut [f32]| {
-            crate::linalg::dispatch(
+            dispatch(
                 #[inline(always)]
                 || {
                     let inverse = 1.0 / self.scale[0];
@@ -256,7 +264,7 @@ impl Units {
 
     /// Sums, over each block, the values that `fill` gives from an index on. Returns their sum of squares.
     fn sum_blocks(&self, out: &mut [f32], fill: impl Fn(usize, &mut [f32])) -> f64 {
-        crate::linalg::dispatch(
+        dispatch(
             #[inline(always)]
             || {
                 if self.block == 1 {
@@ -323,7 +331,7 @@ impl Units {
 }
 
 #[inline(always)]
-fn sum_of_squares(values: &[f32]) -> f64 {
+pub(super) fn sum_of_squares(values: &[f32]) -> f64 {
     let (lanes, rest) = values.as_chunks::<16>();
     let mut sums = [0.0; 16];
     for lane in lanes {

@@ -14,6 +14,7 @@ pub use ranking::{Confusion, Ranked, Ranking};
 use self::validate::cross_validate;
 use crate::basis::Scaling;
 use crate::error::{Error, Result};
+use crate::gaps::interpolated;
 use crate::model::fit::pooled::{Common, TAIL};
 use crate::model::fit::{Training, checked};
 use crate::model::{Body, DynamicsKind, Model, Settings};
@@ -28,6 +29,8 @@ const MOST_KEPT: usize = 4000;
 const CLEAR_WIN: f64 = 0.8;
 /// An input whose frames lie this many times further from the basis than usual fits no class.
 const STRANGE: f64 = 6.0;
+/// Sequences that are labelled at one time.
+const BATCH: usize = 64;
 
 /// What cross-validation on the training set found.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -164,50 +167,63 @@ impl Classifier {
 
     /// The labels of each sequence. This is quicker than one at a time.
     pub fn classify_all(&self, sequences: &[Sequence]) -> Result<Vec<Ranking>> {
-        let mut scorers = Vec::new();
-        for model in self.models.iter().filter(|_| self.pooled) {
-            if let Motion::Successors(successors) = &model.whole()?.process.motion {
-                scorers.push(PathScorer::new(successors, TAIL)?);
-            }
-        }
-        let (progress, done) = (&self.models[0].progress, std::sync::atomic::AtomicUsize::new(0));
-        let rank = |sequence: &Sequence| {
-            let ranking = self.rank(sequence, &scorers)?;
-            progress
-                .advance(
-                    "classifying",
-                    1 + done.fetch_add(1, std::sync::atomic::Ordering::Relaxed),
-                    sequences.len(),
-                )
-                .map(|()| ranking)
+        let successors = |model| match &Model::whole(model).ok()?.process.motion {
+            Motion::Successors(successors) if self.pooled => Some(&**successors),
+            _ => None,
         };
-        sequences.par_iter().map(rank).collect::<Vec<_>>().into_iter().collect()
+        let dynamics: Vec<_> = self.models.iter().filter_map(successors).collect();
+        let scorers = dynamics
+            .into_par_iter()
+            .map(|dynamics| PathScorer::new(dynamics, TAIL))
+            .collect::<Result<Vec<_>>>()?;
+        let (first, mut rankings) = (&self.models[0], Vec::new());
+        for batch in sequences.chunks(BATCH) {
+            let frames =
+                batch.iter().map(|sequence| first.admit(sequence)?.on_grid()).collect::<Result<Vec<_>>>()?;
+            rankings.extend(match scorers.is_empty() {
+                true => frames
+                    .par_iter()
+                    .map(|frames| Ok(Ranking::new(&self.labels, &self.filtered(frames)?, 1.0, true)))
+                    .collect(),
+                false => self.rank_paths(&frames, &scorers),
+            }?);
+            first.progress.advance("classifying", rankings.len(), sequences.len())?;
+        }
+        Ok(rankings)
     }
 
-    fn rank(&self, sequence: &Sequence, scorers: &[PathScorer]) -> Result<Ranking> {
-        let first = &self.models[0];
-        let frames = first.admit(sequence)?.on_grid()?;
-        let filtered = || {
-            self.models
-                .par_iter()
-                .map(|model| model.clone().with_progress(Progress::default()).log_evidence(&frames))
-                .collect::<Result<Vec<f64>>>()
+    /// Each model's evidence, by its own filter.
+    fn filtered(&self, frames: &Sequence) -> Result<Vec<f64>> {
+        let evidence = |model: &Model| {
+            model.progress.check()?;
+            model.clone().with_progress(Progress::default()).log_evidence(frames)
         };
-        if scorers.is_empty() {
-            return Ok(Ranking::new(&self.labels, &filtered()?, 1.0, true));
-        }
-        // Whole frames show the latents exactly. The classes then differ only in the density of that path.
-        let whole = first.whole()?;
-        let filled = crate::gaps::interpolated(&frames, &whole.basis.units.mean)?;
-        let (path, shared, strangeness) = whole.process.split(&whole.basis.measure(&filled)?)?;
-        let paths: Vec<f64> = scorers.iter().map(|scorer| scorer.log_density(&path)).collect();
-        let best = paths.iter().copied().fold(f64::NEG_INFINITY, f64::max) / frames.len() as f64;
-        let fits =
-            strangeness < STRANGE && self.calibration.is_none_or(|calibration| best >= calibration.floor);
-        let exact = !frames.has_gaps() && frames.source.confidence.is_none();
-        let evidence = if exact { paths.iter().map(|path| path + shared).collect() } else { filtered()? };
+        self.models.par_iter().map(evidence).collect()
+    }
+
+    /// Whole frames show the latents exactly. The classes then differ only in the density of that path.
+    fn rank_paths(&self, sequences: &[Sequence], scorers: &[PathScorer]) -> Result<Vec<Ranking>> {
+        let whole = self.models[0].whole()?;
+        let split = |frames| {
+            whole.process.split(&whole.basis.measure(&interpolated(frames, &whole.basis.units.mean)?)?)
+        };
+        let parts = sequences.par_iter().map(split).collect::<Result<Vec<_>>>()?;
+        let paths: Vec<_> = parts.iter().map(|(path, ..)| path).collect();
+        let densities: Vec<Vec<f64>> =
+            scorers.par_iter().map(|scorer| scorer.log_densities(&paths)).collect();
         let sharpness =
             self.calibration.map_or(validate::USUAL_SHARPNESS, |calibration| calibration.sharpness);
-        Ok(Ranking::new(&self.labels, &evidence, (sharpness / frames.len() as f64).min(1.0), fits))
+        let rank = |(index, frames): (usize, &Sequence)| {
+            let (own, (_, shared, strangeness)) =
+                (densities.iter().map(|densities| densities[index]), &parts[index]);
+            let best = own.clone().fold(f64::NEG_INFINITY, f64::max) / frames.len() as f64;
+            let fits = *strangeness < STRANGE
+                && self.calibration.is_none_or(|calibration| best >= calibration.floor);
+            let exact = !frames.has_gaps() && frames.source.confidence.is_none();
+            let evidence =
+                if exact { own.map(|path| path + shared).collect() } else { self.filtered(frames)? };
+            Ok(Ranking::new(&self.labels, &evidence, (sharpness / frames.len() as f64).min(1.0), fits))
+        };
+        sequences.par_iter().enumerate().map(rank).collect()
     }
 }

@@ -36,12 +36,13 @@ pub(super) fn cross_validate(
         let models = dynamics(
             &(0..classes.len()).map(|class| part(class, false).cloned().collect()).collect::<Vec<_>>(),
         )?;
-        let scorers = models.iter().map(|model| PathScorer::new(model, TAIL)).collect::<Result<Vec<_>>>()?;
-        let held: Vec<_> =
-            (0..classes.len()).flat_map(|class| part(class, true).map(move |path| (class, path))).collect();
-        scores.par_extend(held.into_par_iter().map(|(class, path)| {
-            (class, scorers.iter().map(|scorer| scorer.log_density(path) / path.ncols() as f64).collect())
-        }));
+        let (truths, held): (Vec<usize>, Vec<_>) =
+            (0..classes.len()).flat_map(|class| part(class, true).map(move |path| (class, path))).unzip();
+        let score = |model| Ok(PathScorer::new(model, TAIL)?.log_densities(&held));
+        let densities = models.par_iter().map(score).collect::<Result<Vec<_>>>()?;
+        let each_frame =
+            |i: usize| densities.iter().map(|densities| densities[i] / held[i].ncols() as f64).collect();
+        scores.extend(truths.into_iter().zip((0..held.len()).map(each_frame)));
     }
     let count = scores.len() as f64;
     // Smoothing the labels keeps the sharpness finite when no example is mislabelled.

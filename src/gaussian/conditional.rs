@@ -5,7 +5,7 @@ use rand::RngCore;
 use serde::{Deserialize, Serialize};
 
 use super::factor::{add_product, divide, factor_of_sum, owned, place, triangularise_joint};
-use super::{Gaussian, check_factor, check_matrix, check_values, log_density, perturb};
+use super::{Gaussian, Settled, check_factor, check_matrix, check_values, log_density, perturb};
 use crate::error::Result;
 use crate::linalg::{mul, view};
 
@@ -36,25 +36,46 @@ impl Conditional {
 
     /// p(y) = ∫ p(y | x) p(x) dx = N(Am + b, APAᵀ + LLᵀ), for p(x) = N(m, P).
     pub fn marginal(&self, prior: &Gaussian) -> Gaussian {
-        let factor = factor_of_sum(&mul(&self.matrix, &prior.factor), &self.factor);
+        self.settled_marginal(prior, &mut Settled::default())
+    }
+
+    /// The same, with the factor that is `known` if the covariances have not moved.
+    pub(crate) fn settled_marginal(
+        &self,
+        prior: &Gaussian,
+        known: &mut Settled<DMatrix<f64>, 3>,
+    ) -> Gaussian {
+        let work = || factor_of_sum(&mul(&self.matrix, &prior.factor), &self.factor);
+        let factor = known.get([&prior.factor, &self.matrix, &self.factor], work).clone();
         Gaussian { mean: self.mean(&prior.mean), factor }
     }
 
     /// Bayes' rule: p(y) and p(x | y), whose product is p(y | x) p(x).
     pub fn reverse(&self, prior: &Gaussian) -> (Gaussian, Self) {
+        self.settled_reverse(prior, &mut Settled::default())
+    }
+
+    /// The same, with the matrices that are `known` if the covariances have not moved.
+    pub(crate) fn settled_reverse(
+        &self,
+        prior: &Gaussian,
+        known: &mut Settled<[DMatrix<f64>; 3], 3>,
+    ) -> (Gaussian, Self) {
         let (m, n) = self.matrix.shape();
-        // (y, x) has the factor [AP½ L; P½ 0]. Made lower, it is [S 0; K B], and the gain is KS⁻¹.
-        let mut joint = DMatrix::zeros(m + n, n + m);
-        place(&mut joint, 0, 0, &mul(&self.matrix, &prior.factor));
-        place(&mut joint, 0, n, &self.factor);
-        place(&mut joint, m, 0, &prior.factor);
-        let joint = triangularise_joint(view(&joint), m);
-        let (spread, _, cross, rest) = view(&joint).split_at(m, m);
-        let marginal = Gaussian { mean: self.mean(&prior.mean), factor: owned(spread) };
-        let gain = divide(owned(cross), spread);
-        let mut offset = prior.mean.clone();
-        add_product(offset.as_mut_slice(), -1.0, &gain, marginal.mean.as_slice());
-        (marginal, Self { matrix: gain, offset, factor: owned(rest) })
+        let work = || {
+            // (y, x) has the factor [AP½ L; P½ 0]. Made lower, it is [S 0; K B], and the gain is KS⁻¹.
+            let mut joint = DMatrix::zeros(m + n, n + m);
+            place(&mut joint, 0, 0, &mul(&self.matrix, &prior.factor));
+            place(&mut joint, 0, n, &self.factor);
+            place(&mut joint, m, 0, &prior.factor);
+            let joint = triangularise_joint(view(&joint), m);
+            let (spread, _, cross, rest) = view(&joint).split_at(m, m);
+            [owned(spread), divide(owned(cross), spread), owned(rest)]
+        };
+        let [spread, gain, rest] = known.get([&prior.factor, &self.matrix, &self.factor], work).clone();
+        let (mean, mut offset) = (self.mean(&prior.mean), prior.mean.clone());
+        add_product(offset.as_mut_slice(), -1.0, &gain, mean.as_slice());
+        (Gaussian { mean, factor: spread }, Self { matrix: gain, offset, factor: rest })
     }
 
     /// One draw of y given x.

@@ -4,7 +4,7 @@ use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
 use faer::{Accum, MatRef};
 use nalgebra::DMatrix;
 
-use crate::linalg::{cholesky_exact, outer, product, threads_for, view, view_mut};
+use crate::linalg::{cholesky_exact, dispatch, outer, product, threads_for, view, view_mut};
 
 /// A row that keeps less than this share of its squared length depends on the rows above it.
 const DEPENDENT: f64 = 1e-22;
@@ -72,7 +72,7 @@ fn gram_schmidt<const N: usize>(m: MatRef<f64>, lengths: Option<&[f64]>) -> DMat
         column.iter_mut().zip(source.iter()).for_each(|(slot, value)| *slot = *value);
     }
     let mut factor = vec![0.0; rows * rows];
-    crate::linalg::dispatch(
+    dispatch(
         #[inline(always)]
         || {
             let (mut full, mut dots) = ([0.0; N], [0.0; N]);
@@ -202,7 +202,12 @@ pub(crate) fn add_scaled(y: &mut [f64], a: f64, x: &[f64]) {
 /// y += aMx, over as many leading columns as x has entries and as many leading rows as y has.
 #[inline]
 pub(crate) fn add_product(y: &mut [f64], a: f64, m: &DMatrix<f64>, x: &[f64]) {
-    for (column, x) in m.as_slice().chunks_exact(m.nrows().max(1)).zip(x) {
-        add_scaled(y, a * x, column);
-    }
+    dispatch(
+        #[inline(always)]
+        || {
+            for (column, x) in m.as_slice().chunks_exact(m.nrows().max(1)).zip(x) {
+                add_scaled(y, a * x, column);
+            }
+        },
+    );
 }

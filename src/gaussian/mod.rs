@@ -3,6 +3,7 @@
 
 mod conditional;
 pub(crate) mod factor;
+mod settled;
 mod sigma;
 mod student;
 
@@ -14,12 +15,13 @@ use rand_distr::StandardNormal;
 use serde::{Deserialize, Serialize};
 
 pub use conditional::Conditional;
+pub(crate) use settled::Settled;
 pub use sigma::SigmaRule;
 pub(crate) use student::log_student;
 
 use crate::error::{Error, Result};
-use crate::linalg::{cholesky_exact, outer, symmetric_eigen, view};
-use factor::{add_product, add_scaled, squared_row_lengths, triangularise};
+use crate::linalg::{cholesky_exact, dispatch, outer, symmetric_eigen, view};
+use factor::{add_product, add_scaled, owned, squared_row_lengths, triangularise};
 
 /// N(mean, LLᵀ). The covariance may be singular.
 ///
@@ -75,8 +77,8 @@ impl Gaussian {
     /// The marginal of the first `count` coordinates.
     pub fn leading(&self, count: usize) -> Self {
         Self {
-            mean: self.mean.rows(0, count).into(),
-            factor: self.factor.view((0, 0), (count, count)).into(),
+            mean: self.mean.as_slice()[..count].to_vec().into(),
+            factor: owned(view(&self.factor).submatrix(0, 0, count, count)),
         }
     }
 
@@ -155,7 +157,10 @@ fn log_density(point: &DVector<f64>, mean: &DVector<f64>, factor: &DMatrix<f64>)
 /// Whether no value is NaN or infinite.
 pub(crate) fn all_finite(values: &[f64]) -> bool {
     // The fold has no early exit, so it vectorises.
-    values.iter().fold(true, |all, value| all & value.is_finite())
+    dispatch(
+        #[inline(always)]
+        || values.iter().fold(true, |all, value| all & value.is_finite()),
+    )
 }
 
 /// Fails, naming `what`, if a value is NaN or infinite.
@@ -177,7 +182,7 @@ pub(crate) fn check_matrix(what: &str, matrix: &DMatrix<f64>, rows: usize, colum
 fn check_factor(factor: &DMatrix<f64>, size: usize) -> Result<()> {
     check_matrix("a covariance factor", factor, size, size)?;
     let mut columns = factor.as_slice().chunks_exact(size.max(1)).enumerate();
-    if columns.any(|(j, column)| column[..j].iter().any(|&value| value != 0.0)) {
+    if columns.any(|(j, column)| column[..j].iter().fold(false, |any, &value| any | (value != 0.0))) {
         return Err(Error::Data(
             "a covariance factor is not lower triangular; use Gaussian::from_columns".into(),
         ));

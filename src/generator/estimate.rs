@@ -8,15 +8,19 @@ use super::update::{Part, Updater};
 use super::{Blend, tidy};
 use crate::basis::Measurement;
 use crate::error::Result;
+use crate::gaussian::factor::{add_product, add_scaled, owned};
 use crate::gaussian::{Gaussian, perturb};
-use crate::linalg::{mul, side_by_side, solve_lower, solve_lower_transposed, translate};
+use crate::linalg::{mul, product, side_by_side, solve_lower, solve_lower_transposed, translate, view};
+
+/// A training frame with less than this share of the heaviest one's weight is left out of a blend.
+const NEGLIGIBLE: f64 = 0.007;
 
 /// The posterior of a frame without its noise.
 pub(crate) struct Estimate {
     pub latent: DVector<f64>,
     pub coordinates: DVector<f64>,
-    /// The same as a blend of training frames, unless ĝ is linear.
-    pub blend: Blend,
+    /// The same as amounts of the leading columns of some charts. With none, it is ĝ of the latent.
+    pub amounts: Vec<(usize, DVector<f64>)>,
     /// Columns C such that CCᵀ is the covariance of the coordinates, if they were asked for.
     pub spread: Option<DMatrix<f64>>,
     /// The variance of the noise on each coordinate.
@@ -28,7 +32,9 @@ pub(crate) struct Estimate {
 impl Estimate {
     /// How many standard deviations `value` lies from coordinate `index`.
     pub fn surprise(&self, index: usize, value: f64) -> f64 {
-        let doubt = self.spread.as_ref().map_or(0.0, |spread| spread.row(index).norm_squared());
+        let doubt = self.spread.as_ref().map_or(0.0, |spread| {
+            spread.as_slice().chunks_exact(spread.nrows()).map(|column| column[index].powi(2)).sum()
+        });
         (value - self.coordinates[index]).abs() / (doubt + self.noise[index] + self.extra).sqrt()
     }
 }
@@ -43,8 +49,46 @@ impl Updater {
         extra: f64,
         with_spread: bool,
     ) -> Result<Estimate> {
-        let parts = self.sight(atlas, prior, frame, extra)?.parts;
-        self.combine(atlas, prior, &parts, frame, extra, with_spread)
+        let (dim, size) = (atlas.dim(), atlas.charts[0].noise.len());
+        let mut mixture = Estimate {
+            latent: DVector::zeros(dim),
+            coordinates: DVector::zeros(size),
+            amounts: Vec::new(),
+            spread: None,
+            noise: DVector::zeros(size),
+            extra,
+        };
+        let (mut means, mut columns) = (Vec::new(), Vec::new());
+        for Part { chart, share, mean, spread } in self.sight(atlas, prior, frame, extra)?.parts {
+            let (mut latent, root) = (prior.mean.clone(), share.sqrt());
+            add_product(latent.as_mut_slice(), 1.0, &prior.factor, mean.as_slice());
+            let factor = with_spread.then(|| &prior.factor * spread);
+            let own = self.within(atlas, chart, latent, factor.as_ref(), frame, extra)?;
+            for (sum, own) in [
+                (&mut mixture.latent, &own.latent),
+                (&mut mixture.coordinates, &own.coordinates),
+                (&mut mixture.noise, &own.noise),
+            ] {
+                add_scaled(sum.as_mut_slice(), share, own.as_slice());
+            }
+            mixture.amounts.extend(own.amounts.into_iter().map(|(chart, amounts)| (chart, amounts * share)));
+            if let Some(spread) = own.spread {
+                columns.extend(spread.as_slice().iter().map(|value| root * value));
+                means.push((own.coordinates, root));
+            }
+        }
+        for (mean, root) in means {
+            columns.extend(
+                mean.as_slice()
+                    .iter()
+                    .zip(mixture.coordinates.as_slice())
+                    .map(|(own, all)| root * (own - all)),
+            );
+        }
+        Ok(Estimate {
+            spread: with_spread.then(|| DMatrix::from_vec(size, columns.len() / size, columns)),
+            ..mixture
+        })
     }
 
     /// The estimate under a linear atlas, from a `posterior` over the latents that has seen the frame.
@@ -56,77 +100,69 @@ impl Updater {
         extra: f64,
         with_spread: bool,
     ) -> Result<Estimate> {
-        let dim = atlas.dim();
-        let whole =
-            Part { chart: 0, share: 1.0, mean: DVector::zeros(dim), spread: DMatrix::identity(dim, dim) };
-        self.combine(atlas, posterior, &[whole], frame, extra, with_spread)
+        self.within(atlas, 0, posterior.mean.clone(), with_spread.then_some(&posterior.factor), frame, extra)
     }
 
-    fn combine(
+    /// The estimate in one chart, from the posterior mean of the latents, and for its spread their `factor`.
+    fn within(
         &mut self,
         atlas: &Atlas,
-        prior: &Gaussian,
-        parts: &[Part],
+        index: usize,
+        latent: DVector<f64>,
+        factor: Option<&DMatrix<f64>>,
         frame: &Measurement,
         extra: f64,
-        with_spread: bool,
     ) -> Result<Estimate> {
-        let (dim, size) = (atlas.dim(), atlas.charts[0].noise.len());
-        let (mut coordinates, mut noise, mut blend) =
-            (DVector::zeros(size), DVector::zeros(size), Blend::new());
-        let (mut latent, mut means, mut spreads) = (DVector::zeros(dim), Vec::new(), Vec::new());
-        for part in parts {
-            let (chart, solver) = (&atlas.charts[part.chart], self.solver(atlas, part.chart, frame, extra)?);
-            let own_latent = &prior.mean + &prior.factor * &part.mean;
-            latent.axpy(part.share, &own_latent, 1.0);
-            let offset = own_latent - atlas.centres.column(part.chart);
-            // Given the latents, ε has the mean L⁻ᵀH(e − J offset) and the covariance (LLᵀ)⁻¹.
-            let rest = if atlas.spread_is_noise {
-                DVector::zeros(solver.overlap.nrows())
-            } else {
-                solver.read(frame).spread - &solver.overlap * &offset
-            };
-            let deviation =
-                solve_lower_transposed(&solver.factor, DMatrix::from_vec(rest.len(), 1, rest.data.into()));
-            let amounts = DVector::from_iterator(
-                chart.columns.ncols(),
-                [1.0].iter().chain(&offset).chain(&deviation).copied(),
-            );
-            let mean = &chart.columns * &amounts;
-            coordinates.axpy(part.share, &mean, 1.0);
-            noise.axpy(part.share, &chart.noise, 1.0);
-            blend.extend(
-                chart.members.iter().copied().zip((&chart.weights * amounts * part.share).iter().copied()),
-            );
-            if with_spread {
-                let (slope, mut own) =
-                    (chart.columns.columns(1, dim), chart.columns.columns_range(1 + dim..).into_owned());
-                let mut moved = slope.into_owned();
-                if !atlas.spread_is_noise {
-                    own = solve_lower(&solver.factor, own.transpose()).transpose();
-                    moved -= mul(&own, &solver.overlap);
-                }
-                let moved = mul(&moved, &mul(&prior.factor, &part.spread));
-                spreads.push(side_by_side([&own, &moved]) * part.share.sqrt());
-                means.push((mean, part.share));
-            }
+        let (chart, dim, offset) =
+            (&atlas.charts[index], latent.len(), &latent - atlas.centres.column(index));
+        let informed = !atlas.spread_is_noise && frame.seen() > 0;
+        let solver = informed.then(|| self.solver(atlas, index, frame, extra)).transpose()?;
+        let mut amounts = [&[1.0], offset.as_slice()].concat();
+        // Given the latents, ε has the mean L⁻ᵀH(e − J offset) and the covariance (LLᵀ)⁻¹.
+        if let Some(solver) = &solver {
+            let mut rest = solver.read(frame).0;
+            add_product(rest.as_mut_slice(), -1.0, &solver.overlap, offset.as_slice());
+            let rest = DMatrix::from_vec(rest.len(), 1, rest.data.into());
+            amounts.extend_from_slice(solve_lower_transposed(&solver.factor, rest).as_slice());
         }
-        let apart = |(mean, share): (DVector<f64>, f64)| {
-            DMatrix::from_vec(size, 1, ((mean - &coordinates) * share.sqrt()).data.into())
-        };
-        spreads.extend(means.into_iter().map(apart));
+        let mut coordinates = DVector::zeros(chart.noise.len());
+        add_product(coordinates.as_mut_slice(), 1.0, &chart.columns, &amounts);
+        let spread = factor.map(|factor| {
+            let mut columns = owned(view(&chart.columns).get(.., 1..));
+            if let Some(solver) = &solver {
+                let own = solve_lower(&solver.factor, columns.columns_range(dim..).transpose()).transpose();
+                let moved = columns.columns(0, dim) - mul(&own, &solver.overlap);
+                columns = side_by_side([&moved, &own]);
+            }
+            let moved = product(view(&columns).subcols(0, dim), view(factor));
+            columns.as_mut_slice()[..moved.len()].copy_from_slice(moved.as_slice());
+            columns
+        });
         Ok(Estimate {
             latent,
             coordinates,
-            blend: tidy(blend, 1e-3),
-            spread: with_spread.then(|| side_by_side(&spreads)),
-            noise,
+            amounts: vec![(index, amounts.into())],
+            spread,
+            noise: chart.noise.clone(),
             extra,
         })
     }
 }
 
 impl Atlas {
+    /// The training frames that make up these `amounts` of the charts' columns.
+    pub fn blend(&self, amounts: &[(usize, DVector<f64>)]) -> Blend {
+        let members = |(chart, amounts): &(usize, DVector<f64>)| {
+            let chart = &self.charts[*chart];
+            let mut weights = vec![0.0; chart.members.len()];
+            add_product(&mut weights, 1.0, &chart.weights, amounts.as_slice());
+            chart.members.iter().copied().zip(weights)
+        };
+        let blend = tidy(amounts.iter().flat_map(members).collect(), 0.0);
+        let heaviest = blend.iter().map(|(_, weight)| weight.abs()).fold(0.0, f64::max);
+        tidy(blend, NEGLIGIBLE * heaviest)
+    }
+
     /// The estimate from equally likely `draws` of the latents, each taken in its nearest chart.
     pub fn estimate_from_draws(&self, draws: &DMatrix<f64>, extra: f64, rng: &mut dyn RngCore) -> Estimate {
         let (dim, size, share) = (self.dim(), self.charts[0].noise.len(), 1.0 / draws.ncols() as f64);
@@ -147,21 +183,11 @@ impl Atlas {
             slot.copy_from(&perturb(mean, &chart.columns.columns_range(1 + dim..).into(), rng));
         }
         translate(&mut spread, -1.0, &coordinates);
-        let mut blend = Blend::new();
-        for (chart, total) in self.charts.iter().zip(totals.column_iter()).filter(|(_, total)| total[0] > 0.0)
-        {
-            blend.extend(
-                chart
-                    .members
-                    .iter()
-                    .copied()
-                    .zip((chart.weights.columns(0, 1 + dim) * total).iter().copied()),
-            );
-        }
+        let used = totals.column_iter().enumerate().filter(|(_, total)| total[0] > 0.0);
         Estimate {
             latent: draws.column_mean(),
             coordinates,
-            blend: tidy(blend, 1e-5),
+            amounts: used.map(|(chart, total)| (chart, total.into())).collect(),
             spread: Some(spread * share.sqrt()),
             noise,
             extra,

@@ -6,6 +6,7 @@ mod estimate;
 mod interpolate;
 mod observation;
 mod refine;
+mod solver;
 mod update;
 
 use nalgebra::DMatrix;
@@ -80,11 +81,11 @@ impl Generator {
 impl Interpolator {
     /// The weights of ĝ at each column of `targets`.
     pub(crate) fn blends(&self, targets: &DMatrix<f64>, refiner: Option<&Refiner>) -> Vec<Blend> {
-        let mut blends: Vec<Blend> =
-            targets.as_slice().par_chunks(targets.nrows()).map(|latent| self.blend(latent)).collect();
-        if let Some(refiner) = refiner {
-            refiner.refine_all(&mut blends, targets, &self.latents);
-        }
-        blends
+        let blend = |latent: &[f64]| {
+            let mut blend = self.blend(latent);
+            refiner.inspect(|refiner| refiner.refine(&mut blend, &latent.to_vec().into(), &self.latents));
+            blend
+        };
+        targets.as_slice().par_chunks(targets.nrows()).map(blend).collect()
     }
 }

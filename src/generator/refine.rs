@@ -4,7 +4,6 @@
 //! blend follows from distances between training frames, with no pass over pixels.
 
 use nalgebra::{DMatrix, DVector};
-use rayon::prelude::*;
 
 use super::Blend;
 use crate::inverse::Expansion;
@@ -30,16 +29,9 @@ impl Refiner {
         Self { map, distances }
     }
 
-    /// Refines the blend of each column of `targets`. `latents` are those of the training frames.
-    pub fn refine_all(&self, blends: &mut [Blend], targets: &DMatrix<f64>, latents: &DMatrix<f64>) {
-        blends
-            .par_iter_mut()
-            .enumerate()
-            .for_each(|(t, blend)| self.refine(blend, &targets.column(t).into(), latents));
-    }
-
-    /// Minimises ½‖f(blend) − target‖² + ½μ‖a − a₀‖² over weights a that sum to one.
-    fn refine(&self, blend: &mut Blend, target: &DVector<f64>, latents: &DMatrix<f64>) {
+    /// Minimises ½‖f(blend) − target‖² + ½μ‖a − a₀‖² over weights a that sum to one. `latents` are
+    /// those of the training frames.
+    pub fn refine(&self, blend: &mut Blend, target: &DVector<f64>, latents: &DMatrix<f64>) {
         let members: Vec<usize> = blend.iter().map(|&(frame, _)| frame).collect();
         let first = DVector::from_iterator(blend.len(), blend.iter().map(|&(_, weight)| weight));
         let to_all = self.distances.select_columns(&members);

@@ -8,13 +8,15 @@ use std::collections::hash_map::Entry;
 
 use nalgebra::{DMatrix, DVector};
 
-use super::atlas::{Atlas, Chart};
+use super::atlas::Atlas;
+use super::solver::{Conditioned, Solver};
 use crate::basis::{Measurement, Sight};
-use crate::error::Result;
-use crate::gaussian::{Gaussian, log_student};
+use crate::error::{Error, Result};
+use crate::gaussian::factor::{add_product, add_scaled, place, triangularise};
+use crate::gaussian::{Gaussian, Settled, log_student};
 use crate::linalg::{
-    cholesky, log_determinant, log_sum_exp, mul, outer, side_by_side, smallest, solve_lower,
-    solve_lower_transposed, tr_mul, translate, view,
+    cholesky, log_sum_exp, mul, product, smallest, solve_lower, solve_lower_transposed, squared_distance,
+    view,
 };
 use crate::state_space::Innovation;
 
@@ -22,77 +24,6 @@ use crate::state_space::Innovation;
 const IMPLAUSIBLE: f64 = 14.0;
 /// A chart with less of the posterior than this is dropped from it.
 const NEGLIGIBLE: f64 = 0.01;
-
-/// A chart, for one sight and level of noise. With the rows whitened by the noise, and
-/// LLᵀ = I + WᵀW, the precision of a residual is I − HᵀH for H = L⁻¹Wᵀ.
-pub(super) struct Solver {
-    /// One over the standard deviation of each value's noise.
-    sharpness: DVector<f64>,
-    mean: DVector<f64>,
-    /// [Hᵀ (I − HᵀH)J].
-    readers: DMatrix<f64>,
-    pub factor: DMatrix<f64>,
-    /// HJ.
-    pub overlap: DMatrix<f64>,
-    /// Jᵀ(I − HᵀH)J, the precision that a frame gives about the latents.
-    precision: DMatrix<f64>,
-    log_determinant: f64,
-}
-
-impl Solver {
-    fn new(chart: &Chart, dim: usize, sight: &Sight, extra: f64) -> Result<Self> {
-        let own = || chart.noise.map(|noise| (noise + extra).recip());
-        let (mut columns, precisions) = match sight {
-            Sight::Whole => (chart.columns.clone(), own()),
-            Sight::Weighted(weights) => (chart.columns.clone(), own().component_mul(weights)),
-            Sight::Mixed(mixing) => (
-                mul(mixing, &chart.columns),
-                DVector::repeat(mixing.nrows(), (chart.noise.mean() + extra).recip()),
-            ),
-        };
-        let (mean, sharpness) = (columns.column(0).into(), precisions.map(f64::sqrt));
-        columns.column_iter_mut().for_each(|mut column| column.component_mul_assign(&sharpness));
-        let (slope, spread): (DMatrix<f64>, _) =
-            (columns.columns(1, dim).into(), columns.columns_range(1 + dim..).transpose());
-        let factor = cholesky(&(outer(view(&spread)) + DMatrix::identity(spread.nrows(), spread.nrows())))?;
-        let reader = solve_lower(&factor, spread);
-        let overlap = mul(&reader, &slope);
-        let informed = &slope - tr_mul(&reader, &overlap);
-        // One logarithm serves several factors.
-        let log_noise: f64 = precisions
-            .as_slice()
-            .chunks(6)
-            .map(|some| -some.iter().filter(|&&precision| precision > 0.0).product::<f64>().ln())
-            .sum();
-        Ok(Self {
-            precision: tr_mul(&slope, &informed),
-            readers: side_by_side([&reader.transpose(), &informed]),
-            log_determinant: log_noise + log_determinant(&factor),
-            sharpness,
-            mean,
-            factor,
-            overlap,
-        })
-    }
-
-    pub fn read(&self, frame: &Measurement) -> Reading {
-        let residual = (&frame.values - &self.mean).component_mul(&self.sharpness);
-        let (read, dim) = (self.readers.tr_mul(&residual), self.precision.nrows());
-        let (spread, pull) = read.rows_range_pair(..read.len() - dim, read.len() - dim..);
-        Reading {
-            energy: residual.norm_squared() - spread.norm_squared(),
-            spread: spread.into(),
-            pull: pull.into(),
-        }
-    }
-}
-
-/// A frame's whitened residual e from a chart's mean, as He, Jᵀ(I − HᵀH)e and eᵀ(I − HᵀH)e.
-pub(super) struct Reading {
-    pub spread: DVector<f64>,
-    pull: DVector<f64>,
-    energy: f64,
-}
 
 /// One chart's account of a frame.
 pub(super) struct Part {
@@ -115,33 +46,49 @@ pub(crate) struct Sighting {
     pub(super) parts: Vec<Part>,
 }
 
-impl Sighting {
-    /// The state given the frame, as the one Gaussian with the mixture's moments.
-    pub fn posterior(&self, prior: &Gaussian) -> Gaussian {
-        let dim = self.parts[0].mean.len();
-        let mean = self.parts.iter().fold(DVector::zeros(dim), |sum, part| sum + &part.mean * part.share);
-        let mut columns = Vec::with_capacity(dim * (dim + 1) * self.parts.len());
-        for part in &self.parts {
-            let apart = part.mean.iter().zip(&mean).map(|(own, all)| own - all);
-            columns.extend(part.spread.iter().copied().chain(apart).map(|value| value * part.share.sqrt()));
-        }
-        let inner = Gaussian::from_columns(mean, &DMatrix::from_vec(dim, columns.len() / dim, columns));
-        let (leading, mut factor) = (prior.factor.columns(0, dim), prior.factor.clone());
-        factor.columns_mut(0, dim).copy_from(&(leading * inner.factor));
-        Gaussian { mean: &prior.mean + leading * inner.mean, factor }
-    }
-}
-
-/// Updates beliefs by frames, and keeps the solvers that successive frames can share.
+/// Updates beliefs by frames, and keeps what successive frames can share.
 pub(crate) struct Updater {
+    /// The solvers of whole frames, and those of the last other `sight`.
+    solvers: [HashMap<(usize, u64), Solver>; 2],
     sight: Sight,
-    solvers: HashMap<(usize, u64), Solver>,
     typical_noise: f64,
+    posterior: Settled<DMatrix<f64>, 2>,
 }
 
 impl Updater {
     pub fn new(atlas: &Atlas) -> Self {
-        Self { sight: Sight::Whole, solvers: HashMap::new(), typical_noise: atlas.typical_noise() }
+        Self {
+            solvers: Default::default(),
+            sight: Sight::Whole,
+            typical_noise: atlas.typical_noise(),
+            posterior: Settled::default(),
+        }
+    }
+
+    /// The state given the frame, as the one Gaussian with the mixture's moments.
+    pub fn posterior(&mut self, sighting: &Sighting, prior: &Gaussian) -> Gaussian {
+        let (parts, dim) = (&sighting.parts, sighting.parts[0].mean.len());
+        let (mut shift, mut columns) = (vec![0.0; dim], Vec::with_capacity(dim * (dim + 1) * parts.len()));
+        parts.iter().for_each(|part| add_scaled(&mut shift, part.share, part.mean.as_slice()));
+        for part in parts {
+            let root = part.share.sqrt();
+            columns.extend(part.spread.as_slice().iter().map(|value| root * value));
+            columns.extend(part.mean.as_slice().iter().zip(&shift).map(|(own, all)| root * (own - all)));
+        }
+        let columns = DMatrix::from_vec(dim, columns.len() / dim, columns);
+        let factor = self.posterior.get([&columns, &prior.factor], || {
+            let mut factor = prior.factor.clone();
+            place(
+                &mut factor,
+                0,
+                0,
+                &product(view(&prior.factor).subcols(0, dim), view(&triangularise(view(&columns)))),
+            );
+            factor
+        });
+        let mut mean = prior.mean.clone();
+        add_product(mean.as_mut_slice(), 1.0, &prior.factor, &shift);
+        Gaussian { mean, factor: factor.clone() }
     }
 
     /// The solver for a frame whose noise exceeds the chart's by the variance `extra`, which is moved
@@ -152,13 +99,17 @@ impl Updater {
         chart: usize,
         frame: &Measurement,
         extra: f64,
-    ) -> Result<&Solver> {
-        if self.sight != frame.sight || self.solvers.len() > 4 * atlas.charts.len() {
-            self.solvers.clear();
+    ) -> Result<&mut Solver> {
+        let partial = frame.sight != Sight::Whole;
+        let solvers = &mut self.solvers[usize::from(partial)];
+        if partial && self.sight != frame.sight {
+            solvers.clear();
             self.sight = frame.sight.clone();
+        } else if solvers.len() > 4 * atlas.charts.len() {
+            solvers.clear();
         }
         let rung = (2.0 * (extra / self.typical_noise).ln_1p()).round();
-        Ok(match self.solvers.entry((chart, rung as u64)) {
+        Ok(match solvers.entry((chart, rung as u64)) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(slot) => slot.insert(Solver::new(
                 &atlas.charts[chart],
@@ -177,13 +128,12 @@ impl Updater {
         }
         let (dim, size) = (atlas.dim(), atlas.charts[0].noise.len());
         let blurred = cholesky(&(prior.covariance() + DMatrix::identity(dim, dim) / atlas.locality))?;
-        let mut offsets = atlas.centres.clone();
-        translate(&mut offsets, -1.0, &prior.mean);
-        let offsets = solve_lower(&blurred, offsets);
-        let costs: Vec<f64> = offsets
+        let whitening = solve_lower(&blurred, DMatrix::identity(dim, dim));
+        let (centres, mean) = (mul(&whitening, &atlas.centres), &whitening * &prior.mean);
+        let costs: Vec<f64> = centres
             .as_slice()
-            .chunks(dim)
-            .map(|offset| 0.5 * offset.iter().map(|x| x * x).sum::<f64>())
+            .chunks_exact(dim)
+            .map(|centre| 0.5 * squared_distance(centre, mean.as_slice()))
             .collect();
         let least = costs.iter().copied().fold(f64::INFINITY, f64::min);
         let plausible: Vec<usize> = (0..costs.len()).filter(|&k| costs[k] <= least + IMPLAUSIBLE).collect();
@@ -212,37 +162,35 @@ impl Updater {
         extra: f64,
     ) -> Result<Sighting> {
         let (dim, seen) = (atlas.dim(), frame.seen());
-        let identity = DMatrix::identity(dim, dim);
-        // Within a chart, the prior is multiplied by that chart's weight: ξ ~ N(pull (c − μ), gate gateᵀ).
-        let (gate, gated) = if atlas.locality > 0.0 {
-            let gate = solve_lower_transposed(
-                &cholesky(&(prior.factor.tr_mul(&prior.factor) * atlas.locality + &identity))?,
-                identity.clone(),
-            );
-            (gate.clone(), &prior.factor * gate)
-        } else {
-            (identity.clone(), prior.factor.clone())
-        };
+        let identity = || DMatrix::identity(dim, dim);
+        // Within a chart, the prior is multiplied by that chart's weight: ξ = gate η, for η ~ N(drawn, I).
+        let gate = (atlas.locality > 0.0)
+            .then(|| cholesky(&(prior.factor.tr_mul(&prior.factor) * atlas.locality + identity())))
+            .transpose()?
+            .map(|root| solve_lower_transposed(&root, identity()));
+        let gated = gate.as_ref().map_or_else(|| prior.factor.clone(), |gate| &prior.factor * gate);
         let (mut parts, mut scores, mut best) = (Vec::new(), Vec::new(), (f64::NEG_INFINITY, 0.0, 0.0));
+        let log_density = log_student(0.0, seen, atlas.tail);
         for (chart, log_weight) in Self::candidates(atlas, prior, frame)? {
-            let solver = self.solver(atlas, chart, frame, extra)?;
-            let Reading { energy, pull, .. } = solver.read(frame);
-            let offset = &prior.mean - atlas.centres.column(chart);
-            let drawn = gated.tr_mul(&offset) * -atlas.locality;
-            let offset = offset + &gated * &drawn;
-
-            let left = &pull - &solver.precision * &offset;
-            let factor = cholesky(&(tr_mul(&gated, &mul(&solver.precision, &gated)) + &identity))?;
-            let spread = solve_lower_transposed(&factor, identity.clone());
-            let explained = spread.tr_mul(&gated.tr_mul(&left));
-            let distance = energy - offset.dot(&(pull + &left)) - explained.norm_squared();
-            let log_determinant = solver.log_determinant + log_determinant(&factor);
-            let score = log_weight + log_student(log_determinant, seen, atlas.tail)(distance.max(0.0));
-            let mean = &gate * (drawn + &spread * explained);
+            let mut offset = &prior.mean - atlas.centres.column(chart);
+            let drawn = gate.as_ref().map(|_| gated.tr_mul(&offset) * -atlas.locality);
+            drawn.iter().for_each(|drawn| add_product(offset.as_mut_slice(), 1.0, &gated, drawn.as_slice()));
+            let Conditioned { mut mean, mut spread, distance, log_determinant } = match seen {
+                0 => Conditioned {
+                    mean: DVector::zeros(dim),
+                    spread: identity(),
+                    distance: 0.0,
+                    log_determinant: 0.0,
+                },
+                _ => self.solver(atlas, chart, frame, extra)?.condition(frame, &offset, &gated)?,
+            };
+            if let Some((gate, drawn)) = gate.as_ref().zip(drawn) {
+                (mean, spread) = (gate * (mean + drawn), gate * spread);
+            }
+            let score = log_weight + log_density(distance.max(0.0)) - 0.5 * log_determinant;
             if score > best.0 {
                 best = (score, distance, mean.norm_squared());
             }
-            let spread = if atlas.locality > 0.0 { &gate * spread } else { spread };
             parts.push(Part { chart, share: 0.0, mean, spread });
             scores.push(score);
         }
@@ -251,7 +199,7 @@ impl Updater {
         parts.retain(|part| part.share > NEGLIGIBLE);
         let total: f64 = parts.iter().map(|part| part.share).sum();
         if total == 0.0 {
-            return Err(crate::error::Error::Numerical(
+            return Err(Error::Numerical(
                 "a frame is too far from the model to be scored; check its units".into(),
             ));
         }
@@ -273,21 +221,7 @@ impl Updater {
         frame: &Measurement,
         extra: f64,
     ) -> Result<(Innovation, impl Fn(f64) -> f64 + use<>)> {
-        let (solver, dim) = (self.solver(atlas, 0, frame, extra)?, atlas.dim());
-        let Reading { energy, pull, .. } = solver.read(frame);
-        let inner =
-            cholesky(&(tr_mul(factor, &mul(&solver.precision, factor)) + DMatrix::identity(dim, dim)))?;
-        let spread = solve_lower(&inner, factor.transpose());
-        let (gains, explained) = (mul(&spread, &solver.precision), &spread * &pull);
-        let innovation = Innovation {
-            precision: &solver.precision - tr_mul(&gains, &gains),
-            pull: pull - gains.tr_mul(&explained),
-            constant: energy - explained.norm_squared(),
-            factor: cholesky(&tr_mul(&spread, &spread))?,
-        };
-        Ok((
-            innovation,
-            log_student(solver.log_determinant + log_determinant(&inner), frame.seen(), atlas.tail),
-        ))
+        let (innovation, log_determinant) = self.solver(atlas, 0, frame, extra)?.innovation(frame, factor)?;
+        Ok((innovation, log_student(log_determinant, frame.seen(), atlas.tail)))
     }
 }

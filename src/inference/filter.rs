@@ -1,7 +1,9 @@
 //! The forward recursion, a step at a time, in constant memory.
 
+use nalgebra::DMatrix;
+
 use crate::error::{Error, Result};
-use crate::gaussian::{Conditional, Gaussian, SigmaRule};
+use crate::gaussian::{Conditional, Gaussian, Settled, SigmaRule};
 use crate::state_space::Dynamics;
 
 /// The belief about the present state. For each frame call [`predict`](Self::predict), update the
@@ -11,6 +13,7 @@ pub struct Filter {
     belief: Gaussian,
     rule: SigmaRule,
     steps: usize,
+    predicted: Settled<DMatrix<f64>, 3>,
 }
 
 impl Filter {
@@ -19,7 +22,7 @@ impl Filter {
         if start.dim() == 0 {
             return Err(Error::Data("a state needs at least one coordinate".into()));
         }
-        start.check().map(|()| Self { belief: start, rule, steps: 0 })
+        start.check().map(|()| Self { belief: start, rule, steps: 0, predicted: Settled::default() })
     }
 
     /// The number of predictions made, which is the index of the next step.
@@ -34,7 +37,7 @@ impl Filter {
 
     /// Moves to the next step, and returns the belief about its state given the frames before it.
     pub fn predict(&mut self, dynamics: &dyn Dynamics) -> Result<&Gaussian> {
-        self.advance(dynamics, Conditional::marginal)
+        self.advance(dynamics, Conditional::settled_marginal)
     }
 
     /// Replaces the prediction with the belief that takes in this step's frame.
@@ -57,13 +60,13 @@ impl Filter {
     pub(super) fn advance(
         &mut self,
         dynamics: &dyn Dynamics,
-        push: impl FnOnce(&Conditional, &Gaussian) -> Gaussian,
+        push: impl FnOnce(&Conditional, &Gaussian, &mut Settled<DMatrix<f64>, 3>) -> Gaussian,
     ) -> Result<&Gaussian> {
         if let Some(step) = self.steps.checked_sub(1) {
             let n = self.belief.dim();
             let transition = dynamics.linearise(step, &self.belief, &self.rule)?;
             transition.check_shape(n, n).map_err(at_step(step, "the transition"))?;
-            let predicted = push(&transition, &self.belief);
+            let predicted = push(&transition, &self.belief, &mut self.predicted);
             predicted.check().map_err(at_step(step, "the transition"))?;
             self.belief = predicted;
         }

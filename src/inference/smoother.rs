@@ -3,16 +3,18 @@
 use nalgebra::DMatrix;
 use rand::RngCore;
 
+use super::packed::Blocks;
 use super::{Filter, Marginals};
 use crate::error::Result;
-use crate::gaussian::{Conditional, Gaussian, SigmaRule};
+use crate::gaussian::{Conditional, Gaussian, Settled, SigmaRule};
 use crate::state_space::Dynamics;
 
-/// A [`Filter`] that records its steps. With the result, a step takes 3n² + 6n numbers.
+/// A [`Filter`] that records its steps. With the result, a step takes at most 3n² + 6n numbers.
 #[derive(Clone, Debug)]
 pub struct Smoother {
     filter: Filter,
     record: Posterior,
+    reversed: Settled<[DMatrix<f64>; 3], 3>,
 }
 
 impl Smoother {
@@ -23,10 +25,10 @@ impl Smoother {
             predicted: empty(),
             filtered: empty(),
             smoothed: empty(),
-            gains: Vec::new(),
+            gains: Blocks::new(start.dim().pow(2)),
             backward: empty(),
         };
-        Ok(Self { filter: Filter::new(start, rule)?, record })
+        Ok(Self { filter: Filter::new(start, rule)?, record, reversed: Settled::default() })
     }
 
     /// As [`Filter::steps`].
@@ -43,13 +45,13 @@ impl Smoother {
     pub fn predict(&mut self, dynamics: &dyn Dynamics) -> Result<&Gaussian> {
         let (record, mut backward) = (&mut self.record, None);
         record.close_step(&self.filter);
-        let predicted = self.filter.advance(dynamics, |transition, belief| {
-            let (predicted, reversed) = transition.reverse(belief);
+        let predicted = self.filter.advance(dynamics, |transition, belief, _| {
+            let (predicted, reversed) = transition.settled_reverse(belief, &mut self.reversed);
             backward = Some(reversed);
             predicted
         })?;
         if let Some(backward) = backward {
-            record.gains.extend_from_slice(backward.matrix.as_slice());
+            record.gains.push([backward.matrix.as_slice()]);
             record.backward.push(&backward.offset, &backward.factor);
         }
         record.predicted.push(&predicted.mean, &predicted.factor);
@@ -63,12 +65,12 @@ impl Smoother {
 
     /// Runs the backward pass.
     pub fn finish(self) -> Posterior {
-        let Self { filter, mut record } = self;
+        let Self { filter, mut record, .. } = self;
         record.close_step(&filter);
-        let mut belief = filter.belief().clone();
+        let (mut belief, mut known) = (filter.belief().clone(), Settled::default());
         for step in (0..filter.steps()).rev() {
             if step + 1 < filter.steps() {
-                belief = record.backward(step).marginal(&belief);
+                belief = record.backward(step).settled_marginal(&belief, &mut known);
             }
             record.smoothed.push(&belief.mean, &belief.factor);
         }
@@ -84,7 +86,7 @@ pub struct Posterior {
     filtered: Marginals,
     smoothed: Marginals,
     /// The matrices of the backward conditionals.
-    gains: Vec<f64>,
+    gains: Blocks,
     /// Their offsets and factors.
     backward: Marginals,
 }
@@ -132,11 +134,7 @@ impl Posterior {
     pub fn backward(&self, step: usize) -> Conditional {
         let Gaussian { mean: offset, factor } = self.backward.get(step);
         let n = offset.len();
-        Conditional {
-            matrix: DMatrix::from_vec(n, n, self.gains[step * n * n..][..n * n].to_vec()),
-            offset,
-            factor,
-        }
+        Conditional { matrix: DMatrix::from_vec(n, n, self.gains.get(step).to_vec()), offset, factor }
     }
 
     /// One path from the posterior, one row a step.

@@ -1,6 +1,7 @@
 //! Chooses f's settings by how well the latents of held-out stretches predict their own future.
 
 use nalgebra::DMatrix;
+use rayon::prelude::*;
 
 use super::chain::Glide;
 use super::landmarks::{Landmarks, Moments};
@@ -83,6 +84,18 @@ impl Search<'_> {
         Ok((best, candidate))
     }
 
+    /// The `best` so far, unless a rival wins by more than rounding could explain.
+    fn best_of(
+        &self,
+        best: (f64, Candidate),
+        rivals: Vec<Recipe>,
+        landmarks: Option<Landmarks>,
+    ) -> Result<(f64, Candidate)> {
+        let judge = |recipe: Recipe| self.judge(self.candidate(recipe, landmarks.clone()), &[recipe.lambda]);
+        let rivals = rivals.into_par_iter().map(judge).collect::<Result<Vec<_>>>()?;
+        Ok(rivals.into_iter().fold(best, |best, rival| if rival.0 > best.0 + 0.01 { rival } else { best }))
+    }
+
     /// The candidate refitted under the prior that makes its held-out steps most likely.
     fn with_best_prior(&self, candidate: Candidate, fixed: &Choices) -> Result<Candidate> {
         let latents = self.held_out(&candidate, candidate.recipe.lambda, 2)?;
@@ -129,25 +142,16 @@ pub(crate) fn tune(
 
     let first = search.judge(search.candidate(first, None), &lambdas)?.1;
     let mut best = search.judge(search.with_best_prior(first, fixed)?, &lambdas)?;
-    for (i, &count) in components.iter().enumerate().skip(1) {
-        if !components[..i].contains(&count) {
-            let recipe = Recipe { components: count, ..best.1.recipe };
-            best = better(best, search.judge(search.candidate(recipe, None), &[recipe.lambda])?);
-        }
-    }
-    for &width in &widths[1..] {
-        let recipe = Recipe { width, ..best.1.recipe };
-        let rival = search.judge(search.candidate(recipe, best.1.landmarks.clone()), &[recipe.lambda])?;
-        best = better(best, rival);
-    }
+    let counts =
+        (1..components.len()).filter(|&i| !components[..i].contains(&components[i])).map(|i| components[i]);
+    let rivals = counts.map(|components| Recipe { components, ..best.1.recipe }).collect();
+    best = search.best_of(best, rivals, None)?;
+    let rivals = widths[1..].iter().map(|&width| Recipe { width, ..best.1.recipe }).collect();
+    let landmarks = best.1.landmarks.clone();
+    best = search.best_of(best, rivals, landmarks)?;
 
     let Candidate { recipe, features, moments, .. } = best.1;
     let latents = features.latents(&moments, recipe.lambda, fixed.dim, &recipe.inputs(search.train))?;
     let score = predictability(&features.evaluate(&latents, &recipe.inputs(search.held)), recipe.glide());
     Ok((Recipe { dim: fixed.dim.unwrap_or(latents.weights.nrows()), ..recipe }, score))
-}
-
-/// The rival must win by more than rounding could explain.
-fn better(best: (f64, Candidate), rival: (f64, Candidate)) -> (f64, Candidate) {
-    if rival.0 > best.0 + 0.01 { rival } else { best }
 }

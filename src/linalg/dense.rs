@@ -29,9 +29,19 @@ pub(crate) trait Real: faer::traits::RealField + nalgebra::RealField + Copy {}
 impl Real for f32 {}
 impl Real for f64 {}
 
+/// A copy of a view in the other precision.
+pub(crate) fn converted<A: Copy + Into<f64>, B: Real>(matrix: MatRef<A>) -> DMatrix<B> {
+    let mut values = Vec::with_capacity(matrix.nrows() * matrix.ncols());
+    for column in matrix.col_iter() {
+        let column = column.try_as_col_major().expect("the view is not transposed").as_slice();
+        values.extend(column.iter().map(|&value| nalgebra::convert::<f64, B>(value.into())));
+    }
+    DMatrix::from_vec(matrix.nrows(), matrix.ncols(), values)
+}
+
 /// AB, for views that may be transposed or cut.
 pub(crate) fn product<T: Real>(a: MatRef<T>, b: MatRef<T>) -> DMatrix<T> {
-    let mut out = DMatrix::zeros(a.nrows(), b.ncols());
+    let mut out = super::zeros(a.nrows(), b.ncols());
     let threads = threads_for(out.len() * a.ncols());
     faer::linalg::matmul::matmul(view_mut(&mut out), Accum::Replace, a, b, T::one(), threads);
     out

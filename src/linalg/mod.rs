@@ -8,7 +8,9 @@ mod minimise;
 mod points;
 
 pub(crate) use dense::*;
-pub(crate) use eigen::{fix_signs, leading_eigen, random_matrix};
+#[cfg(test)]
+pub(crate) use eigen::random_matrix;
+pub(crate) use eigen::{fix_signs, leading_eigen};
 pub(crate) use exp::exp_in_place;
 pub(crate) use gram::byte_distances;
 pub(crate) use minimise::minimise;

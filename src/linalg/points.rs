@@ -3,7 +3,7 @@
 use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
 
-use super::{Real, cholesky, mul_tr, outer, solve_cholesky, tr_mul, view};
+use super::{Real, cholesky, dispatch, mul_tr, outer, solve_cholesky, tr_mul, view};
 use crate::error::Result;
 
 /// A matrix of zeros whose pages are not touched until they are written.
@@ -23,7 +23,9 @@ pub(crate) fn side_by_side<'a>(parts: impl IntoIterator<Item = &'a DMatrix<f64>>
 
 /// Adds `scale` times `shift` to every point.
 pub(crate) fn translate(points: &mut DMatrix<f64>, scale: f64, shift: &DVector<f64>) {
-    points.column_iter_mut().for_each(|mut point| point.axpy(scale, shift, 1.0));
+    for point in points.as_mut_slice().chunks_exact_mut(shift.len().max(1)) {
+        point.iter_mut().zip(shift.as_slice()).for_each(|(value, shift)| *value += scale * shift);
+    }
 }
 
 /// Writes into `out` the sum of some points, each given by its index and its weight.
@@ -60,7 +62,7 @@ pub(crate) fn regression(
 }
 
 /// ‖a − b‖².
-#[inline]
+#[inline(always)]
 pub(crate) fn squared_distance(a: &[f64], b: &[f64]) -> f64 {
     // Four running sums, so that the loop vectorises.
     let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<4>(), b.as_chunks::<4>());
@@ -98,12 +100,17 @@ pub(crate) fn farthest_points(points: &DMatrix<f64>, count: usize) -> (Vec<usize
         chosen.push(next);
         let newest = &points.as_slice()[next * points.nrows()..][..points.nrows()];
         radius = 0.0;
-        for (i, (gap, point)) in gaps.iter_mut().zip(all()).enumerate() {
-            *gap = gap.min(squared_distance(point, newest));
-            if *gap > radius {
-                (next, radius) = (i, *gap);
-            }
-        }
+        dispatch(
+            #[inline(always)]
+            || {
+                for (i, (gap, point)) in gaps.iter_mut().zip(all()).enumerate() {
+                    *gap = gap.min(squared_distance(point, newest));
+                    if *gap > radius {
+                        (next, radius) = (i, *gap);
+                    }
+                }
+            },
+        );
         negligible = f64::max(negligible, 1e-12 * radius);
     }
     (chosen, radius)

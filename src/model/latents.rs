@@ -115,25 +115,20 @@ impl Model {
                 depth,
             )?
         } else {
-            render(&self.frames, &self.refined(whole.frames.blends(latents, None), latents)?, depth)?
+            render(&self.frames, &self.blends(latents)?, depth)?
         };
         Ok(frames.with_source(self.fitted.medium.source()))
     }
 
-    /// The blends, refined if f is the published one. Elsewhere refining does not lower the error.
-    pub(super) fn refined(&self, mut blends: Vec<Blend>, targets: &DMatrix<f64>) -> Result<Vec<Blend>> {
-        let whole = self.whole()?;
-        if let Map::Exact { expansion, .. } = &whole.map {
-            if self.fitted.refiner.get().is_none() {
-                // Two threads may both get here; the refiners are the same.
-                let _ = self.fitted.refiner.set(Refiner::new(expansion.clone(), &self.kept_frames()?));
-            }
-            self.fitted
-                .refiner
-                .get()
-                .inspect(|refiner| refiner.refine_all(&mut blends, targets, &whole.frames.latents));
+    /// ĝ's weights at each column of `latents`, refined if f is the published one. Elsewhere refining
+    /// does not lower the error.
+    pub(super) fn blends(&self, latents: &DMatrix<f64>) -> Result<Vec<Blend>> {
+        let (whole, refiner) = (self.whole()?, &self.fitted.refiner);
+        if let (Map::Exact { expansion, .. }, None) = (&whole.map, refiner.get()) {
+            // Two threads may both get here; the refiners are the same.
+            let _ = refiner.set(Refiner::new(expansion.clone(), &self.kept_frames()?));
         }
-        Ok(blends)
+        Ok(whole.frames.blends(latents, refiner.get()))
     }
 
     fn kept_frames(&self) -> Result<Vec<Values>> {

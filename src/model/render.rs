@@ -5,7 +5,7 @@ use rayon::prelude::*;
 
 use super::Model;
 use crate::error::Result;
-use crate::gaussian::factor::squared_row_lengths;
+
 use crate::generator::{Estimate, render};
 use crate::sequence::{Depth, Scalar, Sequence, with_depth};
 
@@ -53,8 +53,13 @@ impl Model {
             return self
                 .frames_at(&DMatrix::from_iterator(whole.basis.len(), estimates.len(), values), depth);
         }
-        let blends = estimates.iter().map(|estimate| estimate.blend.clone()).collect();
-        render(&self.frames, &self.refined(blends, &latents_of(estimates))?, depth)
+        let blends = match estimates.iter().all(|estimate| estimate.amounts.is_empty()) {
+            true => self.blends(&latents_of(estimates))?,
+            false => {
+                estimates.par_iter().map(|estimate| whole.process.atlas.blend(&estimate.amounts)).collect()
+            }
+        };
+        render(&self.frames, &blends, depth)
     }
 
     /// The standard deviation of each value that would have been observed.
@@ -63,10 +68,9 @@ impl Model {
         let (basis, units) = (&whole.basis, &whole.basis.units);
         self.build(estimates.len(), depth, |t, frame| {
             let Estimate { spread, noise, extra, .. } = &estimates[t];
-            let doubt = spread.as_ref().map_or_else(
-                || vec![0.0; units.reduced_len()],
-                |spread| squared_row_lengths(&basis.unproject(spread).cast()),
-            );
+            let doubt = spread
+                .as_ref()
+                .map_or_else(|| vec![0.0; units.reduced_len()], |spread| basis.variances_of(spread));
             units.add_expanded(
                 &doubt.iter().map(|variance| variance.sqrt() as f32).collect::<Vec<_>>(),
                 frame,

@@ -186,7 +186,7 @@ impl Model {
             Motion::Chain { .. } => false,
         };
         let mut emit = |next: &mut dyn FnMut(usize, usize) -> Result<(Sequence, DMatrix<f64>)>| {
-            let size = ((1 << 22) / self.shape().iter().product::<usize>())
+            let size = ((1 << 20) / self.shape().iter().product::<usize>())
                 .clamp(rayon::current_num_threads(), 4096.max(rayon::current_num_threads()));
             for done in (0..options.frames).step_by(size) {
                 self.progress.advance("sampling", done, options.frames)?;

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::fit::Goal;
 use super::latents::own_rows;
 use super::render::latents_of;
-use super::restore::restored;
+use super::restore::Restorer;
 use super::{Body, Model, Settings};
 use crate::basis::{Measurement, Sight};
 use crate::error::Result;
@@ -158,11 +158,11 @@ impl Model {
         };
         let cores: Vec<Range<usize>> =
             (0..frames.len()).step_by(WINDOW).map(|start| start..frames.len().min(start + WINDOW)).collect();
-        let mut done = 0;
+        let (mut done, mut restorer) = (0, Restorer::default());
         for cores in cores.chunks(rayon::current_num_threads()) {
             self.progress.advance("smoothing", done, frames.len())?;
             for estimates in cores.par_iter().map(estimate).collect::<Result<Vec<_>>>()? {
-                for estimates in estimates.chunks(((1 << 23) / frames.width()).max(32)) {
+                for estimates in estimates.chunks(((1 << 25) / frames.width()).max(32)) {
                     let input = frames.slice(done..done + estimates.len());
                     let source = Source { depth: input.pixel_depth(), ..input.source.clone() };
                     let std = with_std
@@ -170,9 +170,12 @@ impl Model {
                         .transpose()?
                         .map(|std| std.with_source(source.clone()));
                     let mean = self.means(estimates, depth)?;
-                    let mean =
-                        if self.settings().paper { mean } else { restored(&input, mean, &self.progress)? }
-                            .with_source(source);
+                    let mean = if self.settings().paper {
+                        mean
+                    } else {
+                        restorer.batch(&input, mean, &self.progress)?
+                    }
+                    .with_source(source);
                     sink(Smoothed { mean, std, latents: Some(latents_of(estimates).transpose()) })?;
                     done += estimates.len();
                     self.progress.advance("smoothing", done, frames.len())?;

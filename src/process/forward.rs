@@ -256,7 +256,9 @@ impl Forward {
         }
         self.prior = Some(prior);
         let Some(observation) = &process.unscented else {
-            return single.accept(sighting.posterior(single.belief())).map(|()| (log_evidence, distance));
+            return single
+                .accept(self.updater.posterior(&sighting, single.belief()))
+                .map(|()| (log_evidence, distance));
         };
         let update = observation.update(self.steps - 1, single.belief(), frame, extra)?;
         single.accept(update.posterior).map(|()| (update.log_evidence + log_chance, distance))
@@ -277,9 +279,9 @@ impl Process {
         if self.atlas.is_linear() {
             return updater.complete(&self.atlas, posterior, frame, extra, with_spread);
         }
-        let Some(observation) = &self.unscented else {
+        if self.unscented.is_none() {
             return updater.estimate(&self.atlas, prior, frame, extra, with_spread);
-        };
+        }
         let estimate = updater.estimate(
             &self.atlas,
             posterior,
@@ -287,10 +289,6 @@ impl Process {
             extra,
             with_spread,
         )?;
-        Ok(Estimate {
-            blend: observation.frames.blend(posterior.mean.as_slice()),
-            latent: posterior.mean.clone(),
-            ..estimate
-        })
+        Ok(Estimate { amounts: Vec::new(), latent: posterior.mean.clone(), ..estimate })
     }
 }

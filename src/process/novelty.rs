@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{Forward, Process};
 use crate::basis::{Basis, Measurement, Reduced, Sight};
 use crate::error::Result;
+use crate::gaussian::Settled;
 use crate::gaussian::factor::whiten;
 use crate::linalg::{cholesky, evenly_spaced, mul, outer, solve_lower, solve_lower_transposed, view};
 
@@ -39,6 +40,8 @@ struct Signs {
 pub(crate) struct Watch {
     pub forward: Forward,
     recent: VecDeque<DVector<f64>>,
+    /// The factor of the innovation's covariance.
+    factor: Settled<DMatrix<f64>, 2>,
 }
 
 /// How one frame strayed.
@@ -52,7 +55,7 @@ pub(crate) struct Strayed {
 
 impl Watch {
     pub fn new(process: &Process) -> Result<Self> {
-        Ok(Self { forward: Forward::new(process, 0.0)?, recent: VecDeque::new() })
+        Ok(Self { forward: Forward::new(process, 0.0)?, recent: VecDeque::new(), factor: Settled::default() })
     }
 
     /// Takes in the next frames, both as they were reduced and as they were measured.
@@ -130,10 +133,11 @@ impl Watch {
                 DVector::from_fn(noise.len(), |i, _| noise[i] / frame.weight(i).max(1e-30)),
             ),
         };
-        let factor = cholesky(&(outer(view(&spread)) + DMatrix::from_diagonal(&noise)))?;
-        let white = solve_lower(&factor, DMatrix::from_columns(&[error]));
+        let noise = DMatrix::from_diagonal(&noise);
+        let factor = self.factor.try_get([&spread, &noise], || cholesky(&(outer(view(&spread)) + &noise)))?;
+        let white = solve_lower(factor, DMatrix::from_columns(&[error]));
         // S⁻¹e is each value's error given all the others, which singles out a faulty sensor.
-        let blame = solve_lower_transposed(&factor, white.clone())
+        let blame = solve_lower_transposed(factor, white.clone())
             .map(|pull| if self.recent.is_empty() { 0.0 } else { pull.clamp(-1e12, 1e12) as f32 });
         let white: DVector<f64> = white.column(0).into();
         self.recent.retain(|earlier| earlier.len() == white.len());

@@ -71,11 +71,11 @@ impl Process {
                 with_spread,
             )
         };
-        (0..frames.len())
-            .into_par_iter()
-            .with_min_len(RUN)
-            .map_init(|| Updater::new(&self.atlas), estimate)
-            .collect()
+        let run = |first: usize| {
+            let mut updater = Updater::new(&self.atlas);
+            (first..frames.len().min(first + RUN)).map(move |t| estimate(&mut updater, t))
+        };
+        (0..frames.len()).into_par_iter().step_by(RUN).flat_map_iter(run).collect()
     }
 
     /// The variance by which the noise of `frames` exceeds the model's, by greatest evidence.

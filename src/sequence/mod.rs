@@ -161,17 +161,18 @@ impl Sequence {
 
     /// The same, for frames that are numbered from `first`.
     pub(crate) fn check_finite_from(&self, first: usize) -> Result<()> {
+        const RUN: usize = 1 << 16;
         if self.values.depth().peak().is_some() {
             return Ok(());
         }
         let found = with_values!(&self.values, values => {
             let infinite = |&value: &_| Into::<f64>::into(value).is_infinite();
             // The fold has no early exit, so it vectorises.
-            let frame = values.par_chunks(self.width()).position_first(|frame| frame.iter().fold(false, |any, value| any | infinite(value)));
-            frame.map(|frame| (frame, values[frame * self.width()..].iter().position(infinite).unwrap_or(0)))
+            let run = values.par_chunks(RUN).position_first(|run| run.iter().fold(false, |any, value| any | infinite(value)));
+            run.and_then(|run| Some(run * RUN + values[run * RUN..].iter().position(infinite)?))
         });
-        let Some((frame, index)) = found else { return Ok(()) };
-        let frame = first + frame;
+        let Some(found) = found else { return Ok(()) };
+        let (frame, index) = (first + found / self.width(), found % self.width());
         let place = match self.image_shape() {
             Some([_, width, channels]) => {
                 format!("row {}, column {}", index / channels / width, index / channels % width)

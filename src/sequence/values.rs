@@ -5,6 +5,8 @@ use std::ops::Range;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use crate::linalg::dispatch;
+
 /// The type in which values are stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -170,10 +172,8 @@ impl Values {
     /// Fills `out` with the values from `start` on, rounded to `T`.
     pub fn copy_to<T: Scalar>(&self, start: usize, out: &mut [T]) {
         with_values!(self, values => {
-            let end = start + out.len();
-            for (slot, &value) in out.iter_mut().zip(&values[start..end]) {
-                *slot = T::nearest(Into::<f64>::into(value));
-            }
+            let pairs = values[start..start + out.len()].iter().zip(out);
+            dispatch(#[inline(always)] || pairs.for_each(|(&value, slot)| *slot = T::nearest(Into::<f64>::into(value))))
         })
     }
 

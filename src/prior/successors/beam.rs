@@ -10,7 +10,7 @@ use rand::prelude::*;
 use super::{LEAP, Successors};
 use crate::error::Result;
 use crate::gaussian::factor::add_scaled;
-use crate::gaussian::{Gaussian, perturb};
+use crate::gaussian::{Gaussian, Settled, perturb};
 use crate::linalg::{centred, cholesky, mul, mul_tr, second_moment, tr_mul, translate};
 use crate::state_space::Innovation;
 
@@ -30,6 +30,7 @@ pub(crate) struct Beam {
     means: DMatrix<f64>,
     /// The factor of the shared covariance.
     pub factor: DMatrix<f64>,
+    predicted: Settled<DMatrix<f64>, 1>,
     faint: f64,
     /// Decides which faint anchors are kept. It is seeded, so a run is repeatable.
     rng: SmallRng,
@@ -62,6 +63,7 @@ impl Beam {
             weights: dynamics.first_weights(),
             means: dynamics.anchors.clone(),
             factor: cholesky(&dynamics.spread)?,
+            predicted: Settled::default(),
             faint: FAINT,
             rng: SmallRng::seed_from_u64(0),
         })
@@ -128,9 +130,13 @@ impl Beam {
         );
         let sum: f64 = weights.iter().sum();
         weights.iter_mut().for_each(|weight| *weight /= sum);
-        let moved = mul(&dynamics.matrix, &self.factor);
+        let widen = || {
+            let moved = mul(&dynamics.matrix, &self.factor);
+            cholesky(&(mul_tr(&moved, &moved) + &dynamics.noise))
+        };
+        self.factor = self.predicted.try_get([&self.factor], widen)?.clone();
         (self.anchors, self.weights, self.means) = (anchors, weights, means);
-        self.factor = cholesky(&(mul_tr(&moved, &moved) + &dynamics.noise))?;
+
         Ok(())
     }
 

@@ -6,12 +6,12 @@ use nalgebra::DMatrix;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::linalg::{product, side_by_side, smallest, view};
+use crate::linalg::{dispatch, product, side_by_side, view};
 
 const NEIGHBOURS: usize = 16;
 const LONGEST_LAG: usize = 32;
 /// Frames whose distances to all others are held at one time.
-const BLOCK: usize = 256;
+const BLOCK: usize = 128;
 
 /// Where each frame stands in its own sequence, when sequences are numbered one after another.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -107,30 +107,40 @@ impl Graph {
         let block = |first: usize| -> Vec<(u32, f32)> {
             let span = first.saturating_sub(lag)..total.min(first + BLOCK + lag);
             let mut apart = product(view(&points).transpose(), view(&points).subcols(span.start, span.len()));
-            for (column, own) in apart.as_mut_slice().chunks_mut(total).zip(&norms[span.clone()]) {
-                column
-                    .iter_mut()
-                    .zip(&norms)
-                    .for_each(|(slot, norm)| *slot = (own + norm - 2.0 * *slot).max(0.0));
-            }
-            let from = |i: usize| &apart.as_slice()[(i - span.start) * total..][..total];
-            let nearest = |i: usize| {
-                let (mut sums, mut counts) = (from(i).to_vec(), vec![1.0; total]);
-                let mut add = |at: usize, others: &[f32], present: &[f32]| {
-                    for ((sum, count), (other, present)) in
-                        sums[at..].iter_mut().zip(&mut counts[at..]).zip(others.iter().zip(&present[at..]))
-                    {
-                        (*sum, *count) = (*sum + present * other, *count + present);
+            dispatch(
+                #[inline(always)]
+                || {
+                    for (column, own) in apart.as_mut_slice().chunks_mut(total).zip(&norms[span.clone()]) {
+                        column
+                            .iter_mut()
+                            .zip(&norms)
+                            .for_each(|(slot, norm)| *slot = (own + norm - 2.0 * *slot).max(0.0));
                     }
-                };
-                if has_before[i] > 0.0 {
-                    add(lag, from(i - lag), &has_before);
-                }
-                if has_after[i] > 0.0 {
-                    add(0, &from(i + lag)[lag..], &has_after);
-                }
-                sums.iter_mut().zip(counts).for_each(|(sum, count)| *sum /= count);
-                choose(&timeline, i, lag, &sums, count)
+                },
+            );
+            let from = |i: usize| &apart.as_slice()[(i - span.start) * total..][..total];
+            let (mut sums, mut counts, mut keys) = (vec![0.0; total], vec![0.0; total], vec![0; total]);
+            let nearest = |i: usize| {
+                let before = (has_before[i] > 0.0).then(|| (lag, from(i - lag), &has_before));
+                let after = (has_after[i] > 0.0).then(|| (0, &from(i + lag)[lag..], &has_after));
+                sums.copy_from_slice(from(i));
+                counts.fill(1.0);
+                dispatch(
+                    #[inline(always)]
+                    || {
+                        for (at, others, present) in [before, after].into_iter().flatten() {
+                            for ((sum, count), (other, present)) in sums[at..]
+                                .iter_mut()
+                                .zip(&mut counts[at..])
+                                .zip(others.iter().zip(&present[at..]))
+                            {
+                                (*sum, *count) = (*sum + present * other, *count + present);
+                            }
+                        }
+                        sums.iter_mut().zip(&counts).for_each(|(sum, count)| *sum /= count);
+                    },
+                );
+                choose(&timeline, i, lag, &sums, count, &mut keys)
             };
             (first..total.min(first + BLOCK)).flat_map(nearest).collect()
         };
@@ -175,30 +185,35 @@ impl Graph {
 
 /// The `count` nearest frames to `frame`. Each pass of the motion offers only its closest approach,
 /// and the frame's own pass offers none; the others make up the number, marked as very far.
-fn choose(timeline: &Timeline, frame: usize, lag: usize, distances: &[f32], count: usize) -> Vec<(u32, f32)> {
-    let own = timeline.shift(frame, -2 * lag as isize)..=timeline.shift(frame, 2 * lag as isize);
-    let closest = |k: usize, start: usize| {
-        distances[k] <= distances[k + 1]
-            && (k == start || distances[k] <= distances[k - 1])
-            && !own.contains(&k)
-    };
-    let with_successor = || {
-        timeline.sequences().flat_map(|frames| (frames.start..frames.end - 1).map(move |k| (k, frames.start)))
-    };
-    let mut found: Vec<(usize, f64)> = with_successor()
-        .filter(|&(k, start)| closest(k, start))
-        .map(|(k, _)| (k, distances[k].into()))
-        .collect();
-    if found.len() < count {
-        let penalty = |k: usize| if own.contains(&k) { 1e6 } else { 1e3 };
-        found.extend(
-            with_successor()
-                .filter(|&(k, start)| !closest(k, start))
-                .map(|(k, _)| (k, penalty(k) * (f64::from(distances[k]) + 1e-3))),
-        );
+fn choose(
+    timeline: &Timeline,
+    frame: usize,
+    lag: usize,
+    distances: &[f32],
+    count: usize,
+    keys: &mut [u64],
+) -> Vec<(u32, f32)> {
+    let own = timeline.shift(frame, -2 * lag as isize)..timeline.shift(frame, 2 * lag as isize) + 1;
+    // Floats that are not negative order as their bits do, so these keys order by distance and then by frame.
+    let key = |k: usize, distance: f32| u64::from(distance.to_bits()) << 32 | k as u64;
+    let mut found = 0;
+    for others in [false, true] {
+        for frames in timeline.sequences() {
+            let mut before = f32::INFINITY;
+            for (pair, k) in distances[frames.clone()].windows(2).zip(frames) {
+                let (distance, is_own) = (pair[0], k.wrapping_sub(own.start) < own.len());
+                let closest = (distance <= pair[1]) & (distance <= before) & !is_own;
+                let penalty = if is_own { 1e6 } else { 1e3 };
+                // Writing every key and keeping some avoids a branch that cannot be predicted.
+                keys[found] = key(k, if others { penalty * (distance + 1e-3) } else { distance });
+                (found, before) = (found + usize::from(closest != others), distance);
+            }
+        }
+        if found >= count {
+            break;
+        }
     }
-    smallest(&found.iter().map(|hit| hit.1).collect::<Vec<_>>(), count)
-        .into_iter()
-        .map(|i| (found[i].0 as u32, found[i].1 as f32))
-        .collect()
+    keys[..found].select_nth_unstable(count - 1);
+    keys[..count].sort_unstable();
+    keys[..count].iter().map(|&key| (key as u32, f32::from_bits((key >> 32) as u32))).collect()
 }
