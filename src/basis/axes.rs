@@ -1,15 +1,15 @@
 //! Principal axes of wide frames, by one step of subspace iteration in single precision.
 
+use faer::MatRef;
 use nalgebra::DMatrix;
 use rand::prelude::*;
 use rayon::prelude::*;
 
-use super::Reduced;
 use super::units::sum_of_squares;
 use crate::error::Result;
 use crate::linalg::{
-    converted, evenly_spaced, fix_signs, mul, outer, symmetric_eigen, threads_for, tr_mul, view, view_mut,
-    zeros,
+    column_slices, converted, evenly_spaced, fix_signs, mul, outer, product, symmetric_eigen, threads_for,
+    view, view_mut, zeros,
 };
 
 /// Spare directions, which make the leading ones accurate.
@@ -36,10 +36,9 @@ fn orthonormal(spanning: &DMatrix<f32>, most: usize, resolution: f64) -> Result<
 }
 
 /// Up to `most` orthonormal axes of the frames in `parts`, and the variance along each.
-pub(crate) fn principal_axes(parts: &[Reduced], most: usize) -> Result<(DMatrix<f32>, Vec<f64>)> {
-    let width = parts[0].values.nrows();
-    let frames: Vec<&[f32]> =
-        parts.iter().flat_map(|part| part.values.as_slice().chunks_exact(width)).collect();
+pub(crate) fn principal_axes(parts: &[MatRef<f32>], most: usize) -> Result<(DMatrix<f32>, Vec<f64>)> {
+    let width = parts[0].nrows();
+    let frames: Vec<&[f32]> = parts.iter().flat_map(|part| column_slices(*part)).collect();
     let picked = evenly_spaced(frames.len(), most + SPARE);
     // A few frames are a good start, but they may all be alike.
     let energy: f64 = picked.iter().map(|&t| sum_of_squares(frames[t])).sum();
@@ -54,28 +53,20 @@ pub(crate) fn principal_axes(parts: &[Reduced], most: usize) -> Result<(DMatrix<
     });
 
     let mut loadings = DMatrix::zeros(frames.len(), start.ncols());
-    let ranges = || {
-        parts
-            .iter()
-            .scan(0, |end, part| Some((std::mem::replace(end, *end + part.values.ncols()), &part.values)))
-    };
+    let ranges =
+        || parts.iter().scan(0, |end, part| Some((std::mem::replace(end, *end + part.ncols()), *part)));
     for (first, values) in ranges() {
-        loadings.rows_mut(first, values.ncols()).copy_from(&tr_mul(values, &start));
+        loadings.rows_mut(first, values.ncols()).copy_from(&product(values.transpose(), view(&start)));
     }
     let loadings = orthonormal(&loadings, usize::MAX, 1e-13)?.0;
     let mut spanning = start.resize_horizontally(loadings.ncols(), 0.0);
     spanning.fill(0.0);
     for (first, values) in ranges() {
-        let (rows, threads) =
-            (view(&loadings).subrows(first, values.ncols()), threads_for(values.len() * loadings.ncols()));
-        faer::linalg::matmul::matmul(
-            view_mut(&mut spanning),
-            faer::Accum::Add,
-            view(values),
-            rows,
-            1.0,
-            threads,
+        let (rows, threads) = (
+            view(&loadings).subrows(first, values.ncols()),
+            threads_for(width * values.ncols() * loadings.ncols()),
         );
+        faer::linalg::matmul::matmul(view_mut(&mut spanning), faer::Accum::Add, values, rows, 1.0, threads);
     }
     let (axes, energies) = orthonormal(&spanning, most, 1e-7)?;
     Ok((axes, energies.iter().map(|energy| energy / frames.len() as f64).collect()))

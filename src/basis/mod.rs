@@ -117,13 +117,13 @@ impl Basis {
     /// The principal axes of complete frames, of which `reduced` holds some or all.
     pub fn fit(units: Units, reduced: &[Reduced], most: usize) -> Result<Self> {
         let (axes, variances) = if units.is_narrow() {
-            let all =
-                side_by_side(&reduced.iter().map(|part| converted(view(&part.values))).collect::<Vec<_>>());
+            let all = side_by_side(&reduced.iter().map(|part| converted(part.view())).collect::<Vec<_>>());
             let (variances, mut rotation) = symmetric_eigen(&second_moment(&all))?;
             fix_signs(&mut rotation);
             (Axes::Channels { rotation }, variances.iter().map(|variance| variance.max(0.0)).collect())
         } else {
-            let (axes, variances) = principal_axes(reduced, most)?;
+            let (axes, variances) =
+                principal_axes(&reduced.iter().map(Reduced::view).collect::<Vec<_>>(), most)?;
             (Axes::Principal { axes }, variances)
         };
         Ok(Self { units, axes, variances })
@@ -142,8 +142,8 @@ impl Basis {
     /// The coordinates of reduced frames, in which missing values count as the mean.
     pub fn project(&self, reduced: &Reduced) -> DMatrix<f64> {
         match &self.axes {
-            Axes::Channels { .. } => converted(view(&reduced.values)),
-            Axes::Principal { axes } => converted(view(&tr_mul(axes, &reduced.values))),
+            Axes::Channels { .. } => converted(reduced.view()),
+            Axes::Principal { axes } => converted(view(&product(view(axes).transpose(), reduced.view()))),
         }
     }
 
@@ -162,7 +162,7 @@ impl Basis {
             match &self.axes {
                 Axes::Channels { .. } => self.principal(&self.project(&reduced)).rows(0, count).into(),
                 Axes::Principal { axes } => {
-                    product(view(axes).subcols(0, count).transpose(), view(&reduced.values)).cast()
+                    product(view(axes).subcols(0, count).transpose(), reduced.view()).cast()
                 }
             }
         };

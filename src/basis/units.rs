@@ -1,12 +1,12 @@
 //! Centres and scales frames, and reduces large images to blocks of pixels.
 
-use nalgebra::DMatrix;
+use faer::MatRef;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::MOST_CHANNELS;
 use crate::error::{Error, Result};
-use crate::linalg::{dispatch, evenly_spaced, zeros};
+use crate::linalg::{dispatch, evenly_spaced};
 use crate::sequence::{Scalar, Sequence, Values, image_shape, with_values};
 
 /// Images are reduced until they have no more values than this.
@@ -41,8 +41,9 @@ pub(crate) struct Units {
 /// Frames in model units. A block's value is its sum over the root of its size, which keeps white noise as it is.
 #[derive(Clone, Debug)]
 pub(crate) struct Reduced {
-    /// A frame to a column. Missing values add nothing.
-    pub values: DMatrix<f32>,
+    /// Missing values add nothing.
+    values: Values,
+    width: usize,
     pub summaries: Vec<Summary>,
 }
 
@@ -58,14 +59,24 @@ pub(crate) struct Summary {
 }
 
 impl Reduced {
+    /// A share of some frames.
     pub fn slice(&self, frames: std::ops::Range<usize>) -> Self {
-        let rows = self.values.nrows();
-        let values = DMatrix::from_vec(
-            rows,
-            frames.len(),
-            self.values.as_slice()[frames.start * rows..frames.end * rows].to_vec(),
-        );
-        Self { values, summaries: self.summaries[frames].to_vec() }
+        let values = self.values.slice(frames.start * self.width..frames.end * self.width);
+        Self { values, width: self.width, summaries: self.summaries[frames].to_vec() }
+    }
+
+    /// Each frame.
+    pub fn frames(&self) -> std::slice::ChunksExact<'_, f32> {
+        bytemuck::cast_slice(self.values.bytes()).chunks_exact(self.width)
+    }
+
+    /// A frame to a column.
+    pub fn view(&self) -> MatRef<'_, f32> {
+        MatRef::from_column_major_slice(
+            bytemuck::cast_slice(self.values.bytes()),
+            self.width,
+            self.summaries.len(),
+        )
     }
 }
 
@@ -187,15 +198,15 @@ impl Units {
 
     pub fn reduce(&self, sequence: &Sequence) -> Reduced {
         let (width, len) = (self.mean.len(), self.reduced_len());
-        let mut values = zeros::<f32>(len, sequence.len());
+        let mut values = vec![0f32; len * sequence.len()];
         let roots: Vec<f32> = self.block_sizes().into_iter().map(f32::sqrt).collect();
         let log_jacobian =
             -self.scale.iter().map(|scale| scale.ln()).sum::<f64>() * (width / self.scale.len()) as f64;
         let summaries = with_values!(sequence.values(), stored => {
-            let frames = stored.par_chunks(width).zip(values.as_mut_slice().par_chunks_mut(len)).with_min_len(1 + (1 << 15) / width);
+            let frames = stored.par_chunks(width).zip(values.par_chunks_mut(len)).with_min_len(1 + (1 << 15) / width);
             frames.map(|(frame, out)| self.reduce_frame(frame, &roots, log_jacobian, out)).collect()
         });
-        Reduced { values, summaries }
+        Reduced { values: values.into(), width: len, summaries }
     }
 
     fn block_sizes(&self) -> Vec<f32> {

@@ -20,7 +20,7 @@ pub use sigma::SigmaRule;
 pub(crate) use student::log_student;
 
 use crate::error::{Error, Result};
-use crate::linalg::{cholesky_exact, dispatch, outer, symmetric_eigen, view};
+use crate::linalg::{cholesky_exact, columns, dispatch, outer, symmetric_eigen, view};
 use factor::{add_product, add_scaled, owned, squared_row_lengths, triangularise};
 
 /// N(mean, LLᵀ). The covariance may be singular.
@@ -181,8 +181,9 @@ pub(crate) fn check_matrix(what: &str, matrix: &DMatrix<f64>, rows: usize, colum
 
 fn check_factor(factor: &DMatrix<f64>, size: usize) -> Result<()> {
     check_matrix("a covariance factor", factor, size, size)?;
-    let mut columns = factor.as_slice().chunks_exact(size.max(1)).enumerate();
-    if columns.any(|(j, column)| column[..j].iter().fold(false, |any, &value| any | (value != 0.0))) {
+    // The shift drops the sign, so that −0 is zero too.
+    let above = columns(factor).enumerate().flat_map(|(j, column)| &column[..j]);
+    if above.fold(0, |bits, value| bits | value.to_bits()) << 1 != 0 {
         return Err(Error::Data(
             "a covariance factor is not lower triangular; use Gaussian::from_columns".into(),
         ));

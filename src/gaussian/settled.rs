@@ -4,7 +4,7 @@
 use nalgebra::DMatrix;
 
 use super::factor::squared_row_lengths;
-use crate::linalg::dispatch;
+use crate::linalg::columns;
 
 /// A matrix has settled once no entry moves by more than this share of the length of its row.
 const TOLERANCE: f64 = 1e-12;
@@ -20,19 +20,19 @@ impl<T, const N: usize> Default for Settled<T, N> {
 }
 
 fn is_unmoved(old: &DMatrix<f64>, new: &DMatrix<f64>) -> bool {
-    let pairs = || old.as_slice().iter().zip(new.as_slice());
-    let within_rounding = || {
-        let lengths = squared_row_lengths(old);
-        pairs()
-            .zip(lengths.iter().cycle())
-            .all(|((old, new), length)| (old - new).powi(2) <= TOLERANCE.powi(2) * length)
+    // Once a result is reused, most matrices that follow from it repeat exactly.
+    if old.shape() == new.shape()
+        && bytemuck::cast_slice::<f64, u8>(old.as_slice()) == bytemuck::cast_slice::<f64, u8>(new.as_slice())
+    {
+        return true;
+    }
+    let lengths = squared_row_lengths(old);
+    let is_near = |(old, new): (&[f64], &[f64])| {
+        let entries = old.iter().zip(new).zip(&lengths);
+        entries
+            .fold(true, |all, ((old, new), length)| all & ((old - new).powi(2) <= TOLERANCE.powi(2) * length))
     };
-    // Once a result is reused, the matrices that follow from it repeat exactly.
-    old.shape() == new.shape()
-        && (dispatch(
-            #[inline(always)]
-            || pairs().fold(true, |all, (old, new)| all & (old == new)),
-        ) || within_rounding())
+    old.shape() == new.shape() && columns(old).zip(columns(new)).all(is_near)
 }
 
 impl<T, const N: usize> Settled<T, N> {

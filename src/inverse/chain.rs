@@ -68,17 +68,25 @@ pub(super) struct Whitener {
 impl Whitener {
     /// The filter at the start of a sequence, where it knows neither position nor velocity.
     pub fn new(glide: Glide, signals: usize) -> Self {
-        let vague = Matrix2::new(1e12, 0.0, 0.0, 1.0 / (1.0 - glide.momentum.powi(2)));
         let mut filter = Self {
             transition: Matrix2::new(1.0, glide.momentum, 0.0, glide.momentum),
             jitter: glide.jitter,
             settled_variance: 1.0,
-            covariance: vague,
+            covariance: Matrix2::zeros(),
             position: vec![0.0; signals],
             velocity: vec![0.0; signals],
         };
+        filter.restart();
         filter.settled_variance = (0..50).fold(0.0, |_, _| filter.advance().1);
-        Self { covariance: vague, ..filter }
+        filter.restart();
+        filter
+    }
+
+    /// Goes back to that start.
+    pub fn restart(&mut self) {
+        self.covariance = Matrix2::new(1e12, 0.0, 0.0, 1.0 / (1.0 - self.transition.m22.powi(2)));
+        self.position.fill(0.0);
+        self.velocity.fill(0.0);
     }
 
     /// Moves the covariance on by one frame, and returns that frame's gain and error variance.
@@ -90,11 +98,11 @@ impl Whitener {
         (gain, variance)
     }
 
-    /// Replaces the next frames of the signals, one frame to a column, by their prediction errors.
+    /// Replaces the next frames of the signals by their prediction errors.
     /// Early errors, which are larger, are scaled to the size of settled ones.
-    pub fn whiten(&mut self, frames: &mut DMatrix<f64>) {
+    pub fn whiten(&mut self, frames: &mut [f64]) {
         let momentum = self.transition.m22;
-        for frame in frames.as_mut_slice().chunks_exact_mut(self.position.len()) {
+        for frame in frames.chunks_exact_mut(self.position.len()) {
             let (gain, variance) = self.advance();
             let scale = (self.settled_variance / variance).sqrt();
             for ((value, position), velocity) in
@@ -114,7 +122,7 @@ impl Glide {
     pub fn errors(self, sequences: &[DMatrix<f64>]) -> DMatrix<f64> {
         let whiten = |sequence: &DMatrix<f64>| {
             let mut errors = sequence.clone();
-            Whitener::new(self, errors.nrows()).whiten(&mut errors);
+            Whitener::new(self, errors.nrows()).whiten(errors.as_mut_slice());
             errors
         };
         side_by_side(&sequences.iter().map(whiten).collect::<Vec<_>>())

@@ -5,22 +5,24 @@
 //! Constraints (9)-(10) are put on f's values, which differ from the path only by those errors.
 //! The result is a generalised eigenproblem the size of φ.
 
+use faer::Par;
 use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
 
 use super::chain::{Glide, Whitener};
 use crate::error::Result;
+use crate::gaussian::factor::add_scaled;
 use crate::kernel::Kernel;
 use crate::linalg::{
-    cholesky, evenly_spaced, farthest_points, leading_eigen, mul, outer, quantile, side_by_side, solve_lower,
-    solve_lower_transposed, squared_distances, view,
+    add_outer, cholesky, columns, evenly_spaced, farthest_points, leading_eigen, mul, quantile, side_by_side,
+    solve_lower, solve_lower_transposed, squared_distances, view,
 };
 
 const MOST_LANDMARKS: usize = 400;
 /// Landmarks are chosen among this many frames at most.
 const MOST_CANDIDATES: usize = 8000;
-/// Frames whose features are held at one time.
-pub(super) const CHUNK: usize = 4096;
+/// Frames whose features a thread holds at one time: few enough to stay in its cache.
+const CHUNK: usize = 384;
 
 /// Points that cover the training frames evenly, whatever the time spent near each.
 #[derive(Clone)]
@@ -55,6 +57,15 @@ pub(super) fn kernel_features(kernel: Kernel, centres: &DMatrix<f64>, frames: &D
     features
 }
 
+/// `work` on each [`CHUNK`] of the columns of `frames`, side by side.
+pub(super) fn in_chunks(
+    frames: &DMatrix<f64>,
+    work: impl Fn(DMatrix<f64>) -> DMatrix<f64> + Sync,
+) -> DMatrix<f64> {
+    let part = |start: usize| work(frames.columns(start, CHUNK.min(frames.ncols() - start)).into());
+    side_by_side(&(0..frames.ncols().max(1)).into_par_iter().step_by(CHUNK).map(part).collect::<Vec<_>>())
+}
+
 /// The sums over frames that the eigenproblem needs.
 pub(super) struct Moments {
     mean: DVector<f64>,
@@ -79,35 +90,36 @@ impl Moments {
         size: usize,
         features: impl Fn(DMatrix<f64>) -> DMatrix<f64> + Sync,
     ) -> Self {
-        let (mut sum, mut square, mut roughness) =
-            (DVector::zeros(size), DMatrix::zeros(size, size), DMatrix::zeros(size, size));
-        let mut add = |batch: &mut Vec<(DMatrix<f64>, DMatrix<f64>)>| {
-            let values = side_by_side(batch.iter().map(|part| &part.0));
-            let errors = side_by_side(batch.iter().map(|part| &part.1));
-            batch.clear();
-            sum += values.column_sum();
-            let products: Vec<_> = [values, errors].par_iter().map(|matrix| outer(view(matrix))).collect();
-            square += &products[0];
-            roughness += &products[1];
+        let frames = side_by_side(sequences);
+        let total = frames.ncols();
+        let mut starts = sequences.iter().flat_map(|sequence| (0..sequence.ncols()).map(|t| t == 0));
+        let (mut sum, mut whitener) = (DVector::zeros(size), Whitener::new(glide, size));
+        let [mut square, mut roughness] = [(); 2].map(|()| DMatrix::zeros(size, size));
+        // A chunk goes to each sum at once, which keeps two threads busy. Any others share the products.
+        let threads = match rayon::current_num_threads() / 2 {
+            0 | 1 => Par::Seq,
+            half => Par::rayon(half),
         };
-        // Short sequences are batched, so that each product is large enough to be efficient.
-        let (mut batch, mut total) = (Vec::new(), 0);
-        for sequence in sequences {
-            let mut whitener = Whitener::new(glide, size);
-            for start in (0..sequence.ncols()).step_by(CHUNK) {
-                if batch.iter().map(|(values, _): &(DMatrix<f64>, _)| values.ncols()).sum::<usize>()
-                    >= CHUNK / 2
-                {
-                    add(&mut batch);
-                }
-                let values = features(sequence.columns(start, CHUNK.min(sequence.ncols() - start)).into());
+        for first in (0..total).step_by(CHUNK) {
+            let values = features(frames.columns(first, CHUNK.min(total - first)).into());
+            let spread = || {
+                columns(&values).for_each(|frame| add_scaled(sum.as_mut_slice(), 1.0, frame));
+                add_outer(&mut square, view(&values), threads);
+            };
+            let rough = || {
                 let mut errors = values.clone();
-                whitener.whiten(&mut errors);
-                total += values.ncols();
-                batch.push((values, errors));
-            }
+                for (frame, is_start) in errors.as_mut_slice().chunks_exact_mut(size).zip(&mut starts) {
+                    if is_start {
+                        whitener.restart();
+                    }
+                    whitener.whiten(frame);
+                }
+                add_outer(&mut roughness, view(&errors), threads);
+            };
+            rayon::join(rough, spread);
         }
-        add(&mut batch);
+        square.fill_upper_triangle_with_lower_triangle();
+        roughness.fill_upper_triangle_with_lower_triangle();
         let mean = sum / total as f64;
         Self { covariance: square / total as f64 - &mean * mean.transpose(), mean, roughness }
     }

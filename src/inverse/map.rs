@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::chain::Glide;
 use super::expansion::Expansion;
 use super::harmonics::{MOST_LATENTS, novel_mixtures};
-use super::landmarks::{CHUNK, Landmarks, Moments, Solution, kernel_features};
+use super::landmarks::{Landmarks, Moments, Solution, in_chunks, kernel_features};
 use super::unwarp::{Warp, can_unwarp};
 use crate::error::{Error, Result};
 use crate::kernel::Kernel;
@@ -132,7 +132,7 @@ impl Features {
     /// The solution's functions of each sequence.
     pub fn evaluate(&self, solution: &Solution, inputs: &[DMatrix<f64>]) -> Vec<DMatrix<f64>> {
         let values = |inputs: &DMatrix<f64>| {
-            let mut values = mul(&solution.weights, &self.of(inputs.clone()));
+            let mut values = in_chunks(inputs, |inputs| mul(&solution.weights, &self.of(inputs)));
             translate(&mut values, 1.0, &solution.offset);
             values
         };
@@ -261,18 +261,11 @@ impl InverseMap {
                 translate(&mut latents, 1.0, offset);
                 latents
             }
-            Form::Gaussian { landmarks, expansion, warps } if !inputs.is_empty() => {
-                let part = |start: usize| {
-                    let inputs = inputs.columns(start, CHUNK.min(inputs.ncols() - start)).into();
-                    warps
-                        .iter()
-                        .fold(expansion.apply(squared_distances(landmarks, &inputs)), |latents, warp| {
-                            warp.apply(&latents)
-                        })
-                };
-                side_by_side(&(0..inputs.ncols()).step_by(CHUNK).map(part).collect::<Vec<_>>())
-            }
-            Form::Gaussian { expansion, .. } => DMatrix::zeros(expansion.offset.len(), 0),
+            Form::Gaussian { landmarks, expansion, warps } => in_chunks(&inputs, |inputs| {
+                warps.iter().fold(expansion.apply(squared_distances(landmarks, &inputs)), |latents, warp| {
+                    warp.apply(&latents)
+                })
+            }),
         }
     }
 

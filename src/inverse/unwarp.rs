@@ -4,7 +4,7 @@
 //! φ is fitted that makes the steps most likely under the prior, Jacobian included:
 //! it minimises Σₜ −log t(errorₜ(φ)) − log|∂φ/∂z|, for Student's t.
 
-use nalgebra::{DMatrix, DVector, Matrix4};
+use nalgebra::{DMatrix, DVector, Matrix2, Matrix4};
 use serde::{Deserialize, Serialize};
 
 use super::chain::Glide;
@@ -100,10 +100,16 @@ impl Warp {
         let penalty = solve_lower(&root, solve_lower(&root, penalty).transpose());
         let best = minimise((start * &root).as_slice().to_vec(), 40, |point| {
             let weights = DMatrix::from_column_slice(dim, size, point);
-            let (mut steps, mut jacobians, pull) =
-                (mul(&weights, &errors), mul(&weights, &slopes), &weights * &penalty);
-            let cost = step_cost(&mut steps) + volume_cost(&mut jacobians, volume) + 0.5 * weights.dot(&pull);
-            (cost, (mul_tr(&steps, &errors) + mul_tr(&jacobians, &slopes) + pull).as_slice().to_vec())
+            let term = |basis: &DMatrix<f64>, cost: &dyn Fn(&mut DMatrix<f64>) -> f64| {
+                let mut values = mul(&weights, basis);
+                (cost(&mut values), mul_tr(&values, basis))
+            };
+            let (steps, volumes) = rayon::join(
+                || term(&errors, &step_cost),
+                || term(&slopes, &|jacobians| volume_cost(jacobians, volume)),
+            );
+            let pull = &weights * &penalty;
+            (steps.0 + volumes.0 + 0.5 * weights.dot(&pull), (steps.1 + volumes.1 + pull).data.into())
         });
         let weights = DMatrix::from_vec(dim, size, best) * solve_lower(&root, DMatrix::identity(size, size));
         let bumps = Expansion {
@@ -150,15 +156,22 @@ fn volume_cost(jacobians: &mut DMatrix<f64>, volume: f64) -> f64 {
     let share = dim as f64 / jacobians.ncols() as f64;
     let cost = |block: &mut [f64]| {
         let padded =
-            Matrix4::from_fn(|i, j| if i < dim && j < dim { block[j * dim + i] } else { f64::from(i == j) });
-        let inverse = padded.try_inverse().unwrap_or_default();
-        let size =
-            if dim == 2 { block[0] * block[3] - block[1] * block[2] } else { padded.determinant() } / volume;
+            |i: usize, j: usize| if i < dim && j < dim { block[j * dim + i] } else { f64::from(i == j) };
+        let (determinant, inverse) = if dim <= 2 {
+            let small = Matrix2::from_fn(padded);
+            (small.determinant(), small.try_inverse().unwrap_or_default().fixed_resize(0.0))
+        } else {
+            let large = Matrix4::from_fn(padded);
+            (large.determinant(), large.try_inverse().unwrap_or_default())
+        };
+        let size = determinant / volume;
         let bounded = size.max(FOLD);
-        block
-            .iter_mut()
-            .enumerate()
-            .for_each(|(k, slot)| *slot = -share * size / bounded * inverse[(k / dim, k % dim)]);
+        for (j, column) in block.chunks_exact_mut(dim).enumerate() {
+            column
+                .iter_mut()
+                .enumerate()
+                .for_each(|(i, slot)| *slot = -share * size / bounded * inverse[(j, i)]);
+        }
         -share * (bounded.ln() + (size - bounded) / FOLD)
     };
     jacobians.as_mut_slice().chunks_exact_mut(dim * dim).map(cost).sum()

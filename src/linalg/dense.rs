@@ -29,11 +29,15 @@ pub(crate) trait Real: faer::traits::RealField + nalgebra::RealField + Copy {}
 impl Real for f32 {}
 impl Real for f64 {}
 
+/// Each column of a view that is not transposed.
+pub(crate) fn column_slices<'a, T>(matrix: MatRef<'a, T>) -> impl Iterator<Item = &'a [T]> {
+    matrix.col_iter().map(|column| column.try_as_col_major().expect("the view is not transposed").as_slice())
+}
+
 /// A copy of a view in the other precision.
 pub(crate) fn converted<A: Copy + Into<f64>, B: Real>(matrix: MatRef<A>) -> DMatrix<B> {
     let mut values = Vec::with_capacity(matrix.nrows() * matrix.ncols());
-    for column in matrix.col_iter() {
-        let column = column.try_as_col_major().expect("the view is not transposed").as_slice();
+    for column in column_slices(matrix) {
         values.extend(column.iter().map(|&value| nalgebra::convert::<f64, B>(value.into())));
     }
     DMatrix::from_vec(matrix.nrows(), matrix.ncols(), values)
@@ -65,21 +69,15 @@ pub(crate) fn mul_tr<T: Real>(a: &DMatrix<T>, b: &DMatrix<T>) -> DMatrix<T> {
 /// AAᵀ, at half the cost of a general product.
 pub(crate) fn outer<T: Real>(a: MatRef<T>) -> DMatrix<T> {
     let mut out = DMatrix::zeros(a.nrows(), a.nrows());
-    let threads = threads_for(out.len() * a.ncols() / 2);
-    let (lower, full) = (BlockStructure::TriangularLower, BlockStructure::Rectangular);
-    triangular::matmul(
-        view_mut(&mut out),
-        lower,
-        Accum::Replace,
-        a,
-        full,
-        a.transpose(),
-        full,
-        T::one(),
-        threads,
-    );
+    add_outer(&mut out, a, threads_for(a.nrows().pow(2) * a.ncols() / 2));
     out.fill_upper_triangle_with_lower_triangle();
     out
+}
+
+/// Adds AAᵀ to the lower triangle of `sum`.
+pub(crate) fn add_outer<T: Real>(sum: &mut DMatrix<T>, a: MatRef<T>, threads: Par) {
+    let (lower, full) = (BlockStructure::TriangularLower, BlockStructure::Rectangular);
+    triangular::matmul(view_mut(sum), lower, Accum::Add, a, full, a.transpose(), full, T::one(), threads);
 }
 
 /// Overwrites the lower triangle of a positive definite matrix with its Cholesky factor, and the

@@ -112,6 +112,17 @@ fn block(frame: &[u8], start: usize) -> [u8; BLOCK] {
     }
 }
 
+/// Σ (pixel − 128)².
+fn energy(pixels: &[u8]) -> f64 {
+    let sum = |run: &[u8]| {
+        super::dispatch(
+            #[inline(always)]
+            || run.iter().map(|&pixel| (i32::from(pixel) - 128).pow(2)).sum::<i32>(),
+        )
+    };
+    pixels.chunks(1 << 16).map(|run| f64::from(sum(run))).sum()
+}
+
 fn multiply_portable(left: &[u32], right: &[u32], tile: &mut Tile) {
     let panel = |words| {
         MatRef::<f32>::from_column_major_slice(bytemuck::cast_slice(words), PANEL, left.len() / PANEL)
@@ -246,19 +257,19 @@ fn distances<const PIXELS: usize>(
     if out.is_empty() {
         return out;
     }
-    let changes = |&start: &usize| {
-        a.iter().chain(b.unwrap_or(&[])).any(|frame| block(frame, start) != block(a[0], start))
-    };
-    let blocks: Vec<usize> = (0..a[0].len()).into_par_iter().step_by(BLOCK).filter(changes).collect();
-    let norms = |frames: &[&[u8]]| -> Vec<f64> {
-        let energy = |frame, start| {
-            block(frame, start).map(|pixel| (i32::from(pixel) - 128).pow(2)).iter().sum::<i32>()
-        };
-        frames
-            .par_iter()
-            .map(|frame| blocks.iter().map(|&start| i64::from(energy(frame, start))).sum::<i64>() as f64)
-            .collect()
-    };
+    let mut changes = vec![0u8; a[0].len()];
+    changes.par_chunks_mut(WORDS).enumerate().for_each(|(strip, changes)| {
+        for frame in a.iter().chain(b.unwrap_or(&[])) {
+            let pairs = frame[strip * WORDS..].iter().zip(&a[0][strip * WORDS..]);
+            changes.iter_mut().zip(pairs).for_each(|(bits, (own, first))| *bits |= own ^ first);
+        }
+    });
+    let (blocks, still): (Vec<usize>, Vec<usize>) = (0..changes.len())
+        .step_by(BLOCK)
+        .partition(|&start| changes[start..].iter().take(BLOCK).any(|&bits| bits != 0));
+    let skipped: f64 = still.into_iter().map(|start| energy(&block(a[0], start))).sum();
+    let norms =
+        |frames: &[&[u8]]| -> Vec<f64> { frames.par_iter().map(|frame| energy(frame) - skipped).collect() };
     let norms_a = norms(a);
     let norms_b = b.map_or_else(|| norms_a.clone(), norms);
     out.as_mut_slice().par_chunks_mut(a.len()).enumerate().for_each(|(j, column)| {

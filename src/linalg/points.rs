@@ -11,6 +11,12 @@ pub(crate) fn zeros<T: Real>(rows: usize, columns: usize) -> DMatrix<T> {
     DMatrix::from_vec(rows, columns, vec![T::zero(); rows * columns])
 }
 
+/// Each point.
+#[inline(always)]
+pub(crate) fn columns<T: nalgebra::Scalar>(points: &DMatrix<T>) -> std::slice::ChunksExact<'_, T> {
+    points.as_slice().chunks_exact(points.nrows().max(1))
+}
+
 /// Matrices of one height, side by side.
 pub(crate) fn side_by_side<'a>(parts: impl IntoIterator<Item = &'a DMatrix<f64>>) -> DMatrix<f64> {
     let (mut rows, mut columns, mut values) = (0, 0, Vec::new());
@@ -93,7 +99,6 @@ pub(crate) fn squared_distances(a: &DMatrix<f64>, b: &DMatrix<f64>) -> DMatrix<f
 /// Up to `count` points that cover the cloud evenly, each the farthest from those before it, and
 /// the squared distance within which they cover it. Repeated points are taken once.
 pub(crate) fn farthest_points(points: &DMatrix<f64>, count: usize) -> (Vec<usize>, f64) {
-    let all = || points.as_slice().chunks_exact(points.nrows());
     let mut gaps = vec![f64::INFINITY; points.ncols()];
     let (mut chosen, mut next, mut radius, mut negligible) = (Vec::new(), 0, f64::INFINITY, 0.0);
     while chosen.len() < count && radius > negligible {
@@ -103,7 +108,7 @@ pub(crate) fn farthest_points(points: &DMatrix<f64>, count: usize) -> (Vec<usize
         dispatch(
             #[inline(always)]
             || {
-                for (i, (gap, point)) in gaps.iter_mut().zip(all()).enumerate() {
+                for (i, (gap, point)) in gaps.iter_mut().zip(columns(points)).enumerate() {
                     *gap = gap.min(squared_distance(point, newest));
                     if *gap > radius {
                         (next, radius) = (i, *gap);

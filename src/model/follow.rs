@@ -1,11 +1,12 @@
 //! The forward pass over raw frames, which discounts a series' spikes and gauges its noise as it goes.
 
-use nalgebra::DVector;
+use nalgebra::{DMatrix, DVector};
 
 use super::whole::Whole;
 use crate::basis::{Measurement, Sight};
 use crate::error::Result;
 use crate::generator::Estimate;
+use crate::prior::jolts;
 use crate::process::{Forward, Process};
 use crate::progress::Progress;
 use crate::sequence::Sequence;
@@ -26,7 +27,7 @@ pub(super) struct Follower {
     /// For each channel, the frames in a row for which it has been far from its prediction.
     astray: Vec<usize>,
     /// The last few frames of a series.
-    recent: Vec<DVector<f64>>,
+    recent: Vec<f64>,
     /// The variance of white noise that would account for their fourth differences, from so many gaugings.
     roughness: f64,
     gaugings: usize,
@@ -103,22 +104,17 @@ impl Follower {
     /// Smooth motion hardly reaches a fourth difference, so what that shows far beyond the training
     /// frames' `usual` level is added noise.
     fn gauge_noise(&mut self, frame: &Measurement, usual: f64) {
-        self.recent.push(DVector::from_fn(frame.values.len(), |i, _| {
-            if frame.weight(i) > 0.0 { frame.values[i] } else { f64::NAN }
-        }));
-        if let [a, b, c, d, e] = self.recent.as_slice() {
-            let squares: Vec<f64> = (a + e - (b + d) * 4.0 + c * 6.0)
-                .iter()
-                .map(|value| value * value / 70.0)
-                .filter(|square| !square.is_nan())
-                .collect();
-            if !squares.is_empty() {
-                self.gaugings += 1;
-                self.roughness += (squares.iter().sum::<f64>() / squares.len() as f64 - self.roughness)
-                    * NOISE_GAIN.max(1.0 / self.gaugings as f64);
-                self.forward.extra = if self.roughness > 3.0 * usual { self.roughness - usual } else { 0.0 };
-            }
-            self.recent.remove(0);
+        let seen = |i: usize| if frame.weight(i) > 0.0 { frame.values[i] } else { f64::NAN };
+        let size = frame.values.len();
+        self.recent.extend((0..size).map(seen));
+        let jolts = jolts(&[DMatrix::from_vec(size, self.recent.len() / size, self.recent.clone())]);
+        self.recent.drain(..jolts.len());
+        let squares = jolts.as_slice().iter().map(|jolt| jolt * jolt).filter(|square| !square.is_nan());
+        let (sum, count) = squares.fold((0.0, 0.0), |(sum, count), square| (sum + square, count + 1.0));
+        if count > 0.0 {
+            self.gaugings += 1;
+            self.roughness += (sum / count - self.roughness) * NOISE_GAIN.max(1.0 / self.gaugings as f64);
+            self.forward.extra = if self.roughness > 3.0 * usual { self.roughness - usual } else { 0.0 };
         }
     }
 }

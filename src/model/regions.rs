@@ -6,10 +6,10 @@ use nalgebra::DMatrix;
 use rayon::prelude::*;
 
 use super::Model;
-use crate::basis::{Reduced, principal_axes};
+use crate::basis::principal_axes;
 use crate::error::{Error, Result};
 use crate::generator::{Blend, render};
-use crate::linalg::{quantile, tr_mul};
+use crate::linalg::{quantile, tr_mul, view};
 use crate::prior::{Graph, lag};
 use crate::sequence::{Scalar, Sequence, image_shape, with_depth};
 use crate::texture::Joins;
@@ -89,17 +89,11 @@ impl Model {
             return Err(Error::Usage("--regions is for video, and this is a series".into()));
         };
         let reduce = |frame: usize| {
-            Ok(whole
-                .basis
-                .units
-                .reduce(&Sequence::new(self.frames.frame(frame)?, self.shape())?)
-                .values
-                .column(0)
-                .into_owned())
+            let reduced = whole.basis.units.reduce(&Sequence::new(self.frames.frame(frame)?, self.shape())?);
+            Ok(reduced.frames().flatten().copied().collect())
         };
-        let frames = DMatrix::from_columns(
-            &(0..self.frames.len()).into_par_iter().map(reduce).collect::<Result<Vec<_>>>()?,
-        );
+        let frames = (0..self.frames.len()).into_par_iter().map(reduce).collect::<Result<Vec<Vec<f32>>>>()?;
+        let frames = DMatrix::from_vec(rows * columns * channels, frames.len(), frames.concat());
         let variances = frames.column_variance();
         // The first value of the block that holds a pixel.
         let block = |pixel: usize| {
@@ -122,8 +116,8 @@ impl Model {
                 .collect();
             inside.sort_unstable();
             inside.dedup();
-            let own = [Reduced { values: frames.select_rows(&inside), summaries: Vec::new() }];
-            let latents = tr_mul(&principal_axes(&own, LATENTS)?.0, &own[0].values).cast::<f64>();
+            let own = frames.select_rows(&inside);
+            let latents = tr_mul(&principal_axes(&[view(&own)], LATENTS)?.0, &own).cast::<f64>();
             let paths: Vec<_> =
                 whole.timeline.sequences().map(|frames| latents.columns_range(frames).into()).collect();
             Ok(Region { weights, joins: Joins::new(&Graph::new(&paths, lag(&paths)), &latents) })

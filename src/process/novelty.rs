@@ -7,11 +7,13 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::{Forward, Process};
-use crate::basis::{Basis, Measurement, Reduced, Sight};
+use crate::basis::{Basis, Measurement, Reduced, Sight, Summary};
 use crate::error::Result;
 use crate::gaussian::Settled;
 use crate::gaussian::factor::whiten;
-use crate::linalg::{cholesky, evenly_spaced, mul, outer, solve_lower, solve_lower_transposed, view};
+use crate::linalg::{
+    cholesky, columns, evenly_spaced, mul, outer, solve_lower, solve_lower_transposed, view,
+};
 
 /// The innovations whose mean shows a drift.
 const WINDOW: usize = 10;
@@ -89,25 +91,22 @@ impl Watch {
         }
         let (own, predicted) =
             (basis.unproject(&basis.project(reduced)), basis.unproject(&DMatrix::from_columns(&expected)));
-        let strayed = |(t, (signs, blame)): (usize, (Signs, Vec<f32>))| {
-            let whole =
-                |i: usize| reduced.summaries[t].shares.as_ref().is_none_or(|shares| shares[i] > 0.999);
-            let less = |a: &DMatrix<f32>, b: &DMatrix<f32>| -> Vec<f32> {
-                a.column(t)
-                    .iter()
-                    .zip(b.column(t))
-                    .enumerate()
-                    .map(|(i, (a, b))| if whole(i) { (a - b).clamp(-1e12, 1e12) } else { 0.0 })
-                    .collect()
+        let frames = reduced.frames().zip(&reduced.summaries).zip(columns(&own).zip(columns(&predicted)));
+        let strayed = |((signs, blame), ((seen, summary), (own, predicted))): (_, ((_, &Summary), _))| {
+            let less = |a: &[f32], b: &[f32]| {
+                let mut errors: Vec<f32> = a.iter().zip(b).map(|(a, b)| (a - b).clamp(-1e12, 1e12)).collect();
+                let shares = errors.iter_mut().zip(summary.shares.iter().flatten());
+                shares.filter(|(_, share)| **share <= 0.999).for_each(|(error, _)| *error = 0.0);
+                errors
             };
             let errors = match (basis.units.is_narrow(), basis.units.picture()) {
                 (true, _) => blame,
-                (false, Some(_)) => less(&reduced.values, &own),
-                (false, None) => less(&reduced.values, &predicted),
+                (false, Some(_)) => less(seen, own),
+                (false, None) => less(seen, predicted),
             };
-            Strayed { signs, innovation: less(&own, &predicted), errors }
+            Strayed { signs, innovation: less(own, predicted), errors }
         };
-        Ok(signs.into_iter().enumerate().map(strayed).collect())
+        Ok(signs.into_iter().zip(frames).map(strayed).collect())
     }
 
     fn judge(

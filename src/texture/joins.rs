@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use nalgebra::DMatrix;
+use rayon::prelude::*;
 
 use crate::linalg::{quantile, smallest, squared_distance};
 use crate::prior::{Graph, Timeline};
@@ -82,9 +83,10 @@ impl Joins {
                 cost: cost(a - lead, b - lead, len),
             })
         };
-        let pairs = (0..timeline.len())
-            .flat_map(|a| graph.neighbours.column(a).iter().map(|&b| (a, b as usize)).collect::<Vec<_>>());
-        let mut all: Vec<Join> = pairs.filter_map(|(a, b)| about(a, b)).collect();
+        let from = |a: usize| {
+            (0..graph.neighbours.nrows()).filter_map(move |k| about(a, graph.neighbours[(k, a)] as usize))
+        };
+        let mut all: Vec<Join> = (0..timeline.len()).into_par_iter().flat_map_iter(from).collect();
         // Every sequence can also be left at its very end, for the likeliest beginnings.
         let len = FADES.1.min(longest / 5).max(1);
         let long: Vec<Range<usize>> = timeline.sequences().filter(|frames| frames.len() > len).collect();

@@ -53,9 +53,14 @@ impl Iterator for Router<'_> {
         let ranges = [soonest..frames.end.min(soonest + reach), soonest..frames.end, at..frames.end];
         let options =
             ranges.into_iter().map(|range| joins.leaving(range)).find(|options| !options.is_empty())?;
+        let totals: Vec<f64> = [0.0]
+            .iter()
+            .chain(&self.shown)
+            .scan(0.0, |total, shown| Some(std::mem::replace(total, *total + shown) + shown))
+            .collect();
         let weariness = |first: usize, count: usize| {
-            let shown = &self.shown[first..joins.timeline.sequence(first).end.min(first + count)];
-            (shown.iter().sum::<f64>() / shown.len() as f64).ln_1p()
+            let end = joins.timeline.sequence(first).end.min(first + count);
+            ((totals[end] - totals[first]) / (end - first) as f64).ln_1p()
         };
         let mut score = |index: usize| {
             let join = &joins.all[index];

@@ -42,7 +42,7 @@ pub(crate) struct Tried {
 impl Trial {
     /// Splits reduced stretches, and fits a basis of at most `axes` axes to the larger part.
     pub fn new(units: &Units, reduced: &[Reduced], axes: usize) -> Result<Self> {
-        let (train, held) = split(&reduced.iter().map(|stretch| stretch.values.ncols()).collect::<Vec<_>>());
+        let (train, held) = split(&reduced.iter().map(|stretch| stretch.summaries.len()).collect::<Vec<_>>());
         let cut = |stretches: Vec<Stretch>| {
             stretches
                 .into_iter()
@@ -51,8 +51,7 @@ impl Trial {
         };
         let (mut train, held) = (cut(train), cut(held));
         // If all the motion fell in the held-out part, nothing can be held out.
-        let moves =
-            |stretch: &Reduced| stretch.values.column_iter().any(|frame| frame != stretch.values.column(0));
+        let moves = |stretch: &Reduced| stretch.frames().zip(stretch.frames().skip(1)).any(|(a, b)| a != b);
         if !train.iter().any(moves) {
             train = reduced.to_vec();
         }

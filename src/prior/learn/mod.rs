@@ -51,15 +51,19 @@ pub(crate) fn windows(paths: &[DMatrix<f64>], count: usize) -> DMatrix<f64> {
 }
 
 /// The paths' fourth differences, which smooth motion hardly reaches, scaled to keep the variance of white noise.
-fn jolts(paths: &[DMatrix<f64>]) -> DMatrix<f64> {
-    let long = paths.iter().filter(|path| path.ncols() > 4);
-    let jolts = |path: &DMatrix<f64>| {
-        let from = |first: usize| path.columns(first, path.ncols() - 4);
-        (from(0) + from(4) - (from(1) + from(3)) * 4.0 + from(2) * 6.0) / 70f64.sqrt()
-    };
-    side_by_side(
-        &std::iter::once(DMatrix::zeros(paths[0].nrows(), 0)).chain(long.map(jolts)).collect::<Vec<_>>(),
-    )
+pub(crate) fn jolts(paths: &[DMatrix<f64>]) -> DMatrix<f64> {
+    let (dim, mut values) = (paths[0].nrows(), Vec::new());
+    for window in paths.iter().flat_map(|path| path.as_slice().windows(5 * dim).step_by(dim)) {
+        let jolt = |i: usize| {
+            [1.0, -4.0, 6.0, -4.0, 1.0]
+                .iter()
+                .zip(window[i..].iter().step_by(dim))
+                .map(|(weight, value)| weight * value)
+                .sum::<f64>()
+        };
+        values.extend((0..dim).map(|i| jolt(i) / 70f64.sqrt()));
+    }
+    DMatrix::from_vec(dim, values.len() / dim, values)
 }
 
 /// The variance of white noise that would account for all of the paths' fourth differences.

@@ -4,6 +4,8 @@
 
 /// The frames that the search looks at.
 const MOST_FRAMES: usize = 2000;
+/// Once a step changes the covariance by less than this share, the gains are kept.
+const SETTLED: f64 = 1e-8;
 
 /// z′ = pull[0]·z + pull[1]·z₋₁ + N(0, kick), seen through N(0, noise).
 #[derive(Clone, Copy)]
@@ -22,20 +24,29 @@ fn evaluate(paths: &[Vec<f64>], point: [f64; 3]) -> (f64, Resonator) {
     for path in paths.iter().filter(|path| path.len() > 2) {
         // The first two frames give the state, each with unit variance.
         let ([mut now, mut before], [mut p, mut cross, mut q]) = ([path[1], path[0]], [1.0, 0.0, 1.0]);
-        for chunk in path[2..].chunks(8) {
-            let mut product = 1.0;
-            for value in chunk {
-                let (ahead, linked) =
-                    (a * a * p + 2.0 * a * b * cross + b * b * q + ratio, a * p + b * cross);
-                let (expected, share) = (a * now + b * before, 1.0 / (ahead + 1.0));
-                let pull = (value - expected) * share;
-                squares += (value - expected) * pull;
-                product *= share;
-                [now, before] = [value - pull, now + linked * pull];
-                [p, cross, q] = [ahead * share, linked * share, p - linked * linked * share];
+        let (mut values, mut product, mut gains) = (path[2..].iter(), 1.0, [0.0; 2]);
+        let mut take = |value: f64, [share, linked]: [f64; 2]| {
+            let error = value - a * now - b * before;
+            squares += error * error * share;
+            [now, before] = [value - error * share, now + linked * share * error];
+        };
+        for &value in &mut values {
+            let (ahead, linked) = (a * a * p + 2.0 * a * b * cross + b * b * q + ratio, a * p + b * cross);
+            let (share, last) = (1.0 / (ahead + 1.0), [p, cross, q]);
+            gains = [share, linked];
+            take(value, gains);
+            [p, cross, q] = [ahead * share, linked * share, p - linked * linked * share];
+            // One logarithm serves many factors.
+            product *= share;
+            if product < 1e-200 {
+                (logs, product) = (logs - product.ln(), 1.0);
             }
-            logs -= product.ln();
+            if (p - last[0]).abs() + (cross - last[1]).abs() + (q - last[2]).abs() < SETTLED * p {
+                break;
+            }
         }
+        logs -= product.ln() + values.len() as f64 * gains[0].ln();
+        values.for_each(|&value| take(value, gains));
         count += (path.len() - 2) as f64;
     }
     let noise = squares / f64::max(count, 1.0) + 1e-300;

@@ -146,10 +146,9 @@ impl<'a> PathScorer<'a> {
     /// One step of the chain over anchors: the jumps, then the advance by 0, 1 or 2 frames.
     #[inline(always)]
     fn advance(&self, weights: &mut [Lanes], jumped: &mut [Lanes]) {
-        for ((slot, weight), (stay, _)) in jumped.iter_mut().zip(&*weights).zip(&self.jumps) {
-            *slot = from_fn(|i| weight[i] * stay);
-        }
-        for (weight, (_, jumps)) in weights.iter().zip(&self.jumps) {
+        jumped.fill([0.0; LANES]);
+        for (anchor, (weight, (stay, jumps))) in weights.iter().zip(&self.jumps).enumerate() {
+            add_scaled(&mut jumped[anchor], *stay, weight);
             if weight.iter().fold(false, |any, &weight| any | (weight > NEGLIGIBLE)) {
                 let weight = from_fn(|i| if weight[i] > NEGLIGIBLE { weight[i] } else { 0.0 });
                 for &(to, chance) in jumps {
