@@ -1,7 +1,7 @@
 //! The numerical parts, each through its public interface.
 
 use std::hint::black_box;
-use std::path::PathBuf;
+
 use std::time::Duration;
 
 use criterion::Criterion;
@@ -10,8 +10,8 @@ use framefold::inverse::{DynamicKpca, KpcaSettings};
 use framefold::nalgebra::DMatrix;
 use framefold::prior::{GpdmKernel, GpdmPrior, LinearPrior};
 use framefold::rand::prelude::*;
+use framefold::scenes;
 use framefold::state_space::{Noise, Observation};
-use framefold::{Sequence, io, scenes};
 
 /// y = u / √(1 + u²) for u = Cx, plus white noise, which reads the whole state. `peers.py` gives its peer the same.
 struct Squashed(DMatrix<f64>);
@@ -71,15 +71,6 @@ fn gpdm(criterion: &mut Criterion) {
 }
 
 fn main() {
-    // `peers.py` asks for the scene, so that its peers see the same frames.
-    if let Some(folder) =
-        std::env::args().skip_while(|argument| argument != "--write-cube").nth(1).map(PathBuf::from)
-    {
-        let cube = scenes::cube(2000, 64, 1);
-        io::write(folder.join("cube.npy"), &cube.frames).unwrap();
-        return io::write(folder.join("states.npy"), &Sequence::from_rows(&cube.states).unwrap()).unwrap();
-    }
-
     let quick = Criterion::default().sample_size(10).warm_up_time(Duration::from_millis(500));
     let mut criterion = quick.measurement_time(Duration::from_millis(2000)).configure_from_args();
     kernel_pca(&mut criterion);

@@ -2,45 +2,40 @@
 
     python benches/peers.py [JOB ...] [--clip VIDEO] [--uea PREFIX]
 
-The command is timed as a whole process, files included. Peers are timed in memory, once warmed up,
-in single precision where they allow it. Both sides may use every core. See docs/benchmarks.md.
+Both sides are timed in memory, once warmed up, and may use every core. Peers get single precision where they
+allow it. The command is timed too, as a whole process with its files. See docs/benchmarks.md.
 """
 
 import argparse
-import json
 import re
 import subprocess
 import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from common import Command, cargo, timed
 from numpy.typing import NDArray
 
+import framefold
+
 Array = NDArray[Any]
-ROOT = Path(__file__).resolve().parent.parent
 
 
-def timed(work: Callable[[], Any], runs: int = 3) -> tuple[float, Any]:
-    """The least seconds of so many runs after a first one, or those of one run alone, and the result."""
-    seconds, result = [], work() if runs > 1 else None
-    for _ in range(runs):
-        time.sleep(0.3)  # lets BLAS threads stop spinning
-        start = time.perf_counter()
-        result = work()
-        seconds.append(time.perf_counter() - start)
-    return min(seconds), result
+def at_best(work: Callable[[], Any]) -> tuple[float, Any]:
+    """As `timed`, for long enough that all but the slowest peers get a run after the one that compiles them."""
+    time.sleep(0.5)  # lets the threads of the last library stop spinning
+    first, result = timed(work, 0)
+    return (first, result) if first > 100 else timed(work, 4)
 
 
-def row(job: str, peer: str, ours: float, theirs: float, quality: str = "") -> None:
-    print(f"| {job} | {peer} | {ours:.3g} s | {theirs:.3g} s | {theirs / ours:.1f}x | {quality} |", flush=True)
-
-
-def cargo(*arguments: str) -> str:
-    return subprocess.run(["cargo", *arguments], cwd=ROOT, check=True, stdout=subprocess.PIPE, text=True).stdout
+def row(job: str, peer: str, ours: float, theirs: float, command: float | None = None, quality: str = "") -> None:
+    whole = "" if command is None else f"{theirs / command:.1f}x"
+    print(f"| {job} | {peer} | {ours:.2g} s | {theirs:.2g} s | {theirs / ours:.1f}x | {whole} | {quality} |", flush=True)
 
 
 def kernel_seconds(name: str) -> list[float]:
@@ -51,24 +46,17 @@ def kernel_seconds(name: str) -> list[float]:
 
 @dataclass
 class Bench:
-    binary: Path
-    scratch: Path
+    run: Command
     clip: Path | None
     uea: str | None
 
-    def run(self, *arguments: object) -> str:
-        command = [str(self.binary), "--quiet", *map(str, arguments)]
-        return subprocess.run(command, cwd=self.scratch, check=True, stdout=subprocess.PIPE, text=True).stdout
-
-    def race(self, verb: str, frames: Array, *options: object) -> tuple[float, Array]:
-        np.save(self.scratch / "in.npy", frames)
-        return timed(lambda: self.run(verb, "in.npy", *options, "-o", "out.npy"))[0], np.load(self.scratch / "out.npy")
+    def command(self, verb: str, frames: Array, *options: object) -> float:
+        np.save(self.run.folder / "in.npy", frames)
+        return at_best(partial(self.run, verb, "in.npy", *options, "-o", "out.npy"))[0]
 
     def footage(self) -> Array:
         """The clip, in grey at 128x96."""
-        self.run("convert", self.clip, "--gray", "--size", "128x96", "-o", "clip.npy")
-        frames: Array = np.load(self.scratch / "clip.npy")[:400]
-        return frames
+        return np.array(framefold.read(self.clip or "", gray=True, size="128x96", end=400))
 
 
 def embedding(bench: Bench) -> None:
@@ -77,8 +65,7 @@ def embedding(bench: Bench) -> None:
     from sklearn.kernel_approximation import Nystroem
     from sklearn.manifold import Isomap
 
-    cargo("bench", "-q", "--bench", "kernels", "--", "--write-cube", str(bench.scratch))
-    frames, truth = np.load(bench.scratch / "cube.npy"), np.load(bench.scratch / "states.npy")
+    frames, truth = framefold.scenes.cube(2000, size=64, seed=1)
     data = frames.reshape(len(frames), -1).astype(np.float32)
     gamma = 0.25 / data.var(0).sum()
 
@@ -96,17 +83,17 @@ def embedding(bench: Bench) -> None:
         model = CEBRA("offset1-model-mse", distance="euclidean", output_dimension=2, time_offsets=2, batch_size=512)
         return model.set_params(max_iterations=1000, device="cpu").fit_transform(data / 255)
 
-    fixed, tuned = bench.race("embed", frames, "--paper"), bench.race("embed", frames)
     kpca = KernelPCA(2, kernel="rbf", gamma=gamma, eigen_solver="arpack")
-    races: list[tuple[str, tuple[float, Array], str, Callable[[], Any], int]] = [
-        ("fixed settings", fixed, "scikit-learn KernelPCA", lambda: kpca.fit_transform(data), 3),
-        ("self-tuned", tuned, "scikit-learn Isomap", lambda: Isomap(n_neighbors=10).fit_transform(data), 3),
-        ("fixed settings", fixed, "Nystroem + deeptime TICA", tica, 3),
-        ("self-tuned", tuned, "CEBRA, 1,000 steps", contrastive, 1),
+    races: list[tuple[bool, str, Callable[[], Any]]] = [
+        (True, "scikit-learn KernelPCA", lambda: kpca.fit_transform(data)),
+        (False, "scikit-learn Isomap", lambda: Isomap(n_neighbors=10, n_jobs=-1).fit_transform(data)),
+        (False, "Nystroem + deeptime TICA", tica),
+        (False, "CEBRA, 1,000 steps", contrastive),
     ]
-    for job, (ours, latents), peer, work, runs in races:
-        theirs, result = timed(work, runs)
-        row(f"Embedding, {job}", peer, ours, theirs, f"R² {r2(latents):.3f} against {r2(result):.3f}")
+    for paper, peer, work in races:
+        (ours, found), (theirs, result) = at_best(partial(framefold.embed, frames, paper=paper)), at_best(work)
+        job, quality = "fixed settings" if paper else "self-tuned", f"R² {r2(found.latents):.3f} against {r2(result):.3f}"
+        row(f"Embedding, {job}", peer, ours, theirs, bench.command("embed", frames, *["--paper"][:paper]), quality)
 
 
 def smoother(_: Bench) -> None:
@@ -130,7 +117,7 @@ def smoother(_: Bench) -> None:
         steps = 50 if width > 100 else 1000
         frames = jnp.asarray(0.1 * rng.standard_normal((steps, width)))
         compiled = jax.jit(lambda frames, model=model: unscented_kalman_smoother(model, frames, UKFHyperParams()))
-        theirs = timed(lambda run=compiled, frames=frames: jax.block_until_ready(run(frames)))[0]  # type: ignore[misc]
+        theirs = at_best(partial(lambda run, frames: jax.block_until_ready(run(frames)), compiled, frames))[0]
         row(f"Unscented smoother, 1,000 steps, 6 states, D = {width}", "dynamax", ours, theirs * 1000 / steps)
 
 
@@ -140,7 +127,7 @@ def gpdm(_: Bench) -> None:
     path = np.cumsum(0.1 * np.random.default_rng(0).standard_normal((1001, 3)), axis=0)
     model = GPy.models.GPLVM(path[1:], 3, X=path[:-1], kernel=GPy.kern.Linear(3) + GPy.kern.RBF(3))
     start = model.optimizer_array.copy()
-    theirs = timed(lambda: model._objective_grads(start), 5)[0]
+    theirs = at_best(lambda: model._objective_grads(start))[0]
     row("GPDM density and gradient, N = 1,000", "GPy GPLVM", kernel_seconds("GPDM")[0], theirs)
 
 
@@ -159,11 +146,11 @@ def denoising(bench: Bench) -> None:
         done = subprocess.run(command, input=noisy.tobytes(), stdout=subprocess.PIPE, check=True)
         return np.frombuffer(done.stdout, np.uint8).reshape(noisy.shape)
 
-    ours, estimate = bench.race("smooth", noisy)
-    peers = {"ffmpeg nlmeans": (nlmeans, 3), "BM4D, told the noise": (lambda: bm4d.bm4d(noisy.astype("f4"), 25.0), 1)}
-    for peer, (work, runs) in peers.items():
-        theirs, result = timed(work, runs)
-        row("Denoising", peer, ours, theirs, f"{psnr(estimate):.1f} dB against {psnr(result):.1f}")
+    (ours, found), command = at_best(partial(framefold.smooth, noisy)), bench.command("smooth", noisy)
+    peers = {"ffmpeg nlmeans": nlmeans, "BM4D, told the noise": lambda: bm4d.bm4d(noisy.astype("f4"), 25.0)}
+    for peer, work in peers.items():
+        theirs, result = at_best(work)
+        row("Denoising", peer, ours, theirs, command, f"{psnr(found.mean):.1f} dB against {psnr(result):.1f}")
 
 
 def classification(bench: Bench) -> None:
@@ -172,12 +159,15 @@ def classification(bench: Bench) -> None:
 
     train, test = (Path(f"{bench.uea}_{part}.ts").resolve() for part in ("TRAIN", "TEST"))
     (examples, labels), (inputs, truth) = (load_from_ts_file(str(path)) for path in (train, test))
-    ours, printed = timed(lambda: bench.run("classify", test, "--train", train, "--json"))
-    accuracy = np.mean([(record := json.loads(line))["label"] == record["truth"] for line in printed.splitlines()])
+    (known, names), (unknown, answers) = framefold.read_labelled(train), framefold.read_labelled(test)
+    ours, rankings = at_best(lambda: framefold.Classifier.fit(known, names).classify_all(unknown))
+    accuracy = np.mean([ranking.label == answer for ranking, answer in zip(rankings, answers, strict=True)])
+    command = at_best(partial(bench.run, "classify", test, "--train", train))[0]
     for peer, make in (("aeon ROCKET", RocketClassifier), ("aeon MiniROCKET", MiniRocketClassifier)):
         model = make(n_jobs=-1, random_state=0)
-        theirs, given = timed(lambda model=model: model.fit(examples, labels).predict(inputs), 2)  # type: ignore[misc]
-        row("Classification", peer, ours, theirs, f"accuracy {accuracy:.3f} against {np.mean(given == truth):.3f}")
+        theirs, given = at_best(partial(lambda model: model.fit(examples, labels).predict(inputs), model))
+        quality = f"accuracy {accuracy:.3f} against {np.mean(given == truth):.3f}"
+        row("Classification", peer, ours, theirs, command, quality)
 
 
 def texture(bench: Bench) -> None:
@@ -202,9 +192,10 @@ def texture(bench: Bench) -> None:
     def detail(frames: Array) -> float:
         return float(np.diff(frames - source.mean(0)).std() / np.diff(source - source.mean(0)).std())
 
-    (ours, sample), (theirs, result) = bench.race("sample", source, "--frames", 1000), timed(linear_texture)
+    (ours, sample), (theirs, result) = at_best(partial(framefold.sample, source, 1000)), at_best(linear_texture)
     quality = f"detail {detail(sample):.2f} against {detail(result):.2f}"
-    row("Texture, fit and 1,000 frames", "linear dynamic texture in NumPy", ours, theirs, quality)
+    command = bench.command("sample", source, "--frames", 1000)
+    row("Texture, fit and 1,000 frames", "linear dynamic texture in NumPy", ours, theirs, command, quality)
 
 
 def main() -> None:
@@ -220,12 +211,11 @@ def main() -> None:
             parser.error(f"there is no job called {name}")
         if name in needs and getattr(arguments, needs[name]) is None:
             parser.error(f"{name} needs --{needs[name]}")
-    built = [json.loads(line) for line in cargo("build", "-q", "--release", "--message-format=json").splitlines()]
-    binary = next(Path(message["executable"]) for message in built if message.get("executable"))
-    print("| Job | Peer | framefold | Peer | Ratio | Quality |\n| --- | --- | --- | --- | --- | --- |")
+    print("| Job | Peer | framefold | Peer | Ratio | As a command | Quality |\n|" + " --- |" * 7)
     with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(Command(Path(scratch)), arguments.clip, arguments.uea)
         for name in arguments.jobs or jobs:
-            jobs[name](Bench(binary, Path(scratch), arguments.clip, arguments.uea))
+            jobs[name](bench)
 
 
 if __name__ == "__main__":

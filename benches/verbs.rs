@@ -1,46 +1,77 @@
-//! Each verb of a model, on each kind of input.
+//! Times each verb of a model, on small and large inputs of each kind.
+//!
+//! Given a folder, it also writes the inputs there, so that `verbs.py` can time the other interfaces on them.
 
-use std::time::Duration;
+use std::hint::black_box;
+use std::path::PathBuf;
+use std::time::Instant;
 
-use criterion::Criterion;
-use framefold::{FALSE_ALARM_RATE, Model, SampleOptions, Sequence, Settings, scenes, smooth};
+use framefold::nalgebra::DMatrix;
+use framefold::prior::LinearPrior;
+use framefold::rand::prelude::*;
+use framefold::state_space::LinearObservation;
+use framefold::{FALSE_ALARM_RATE, Model, Result, Sequence, Settings, inference, io, scenes, smooth};
 
-fn verbs(criterion: &mut Criterion) {
-    let cube = scenes::cube(1000, 64, 1).frames;
-    let deep: Vec<u16> = cube.values().to_vec::<u16>().into_iter().map(|value| value * 200).collect();
-    let inputs = [
-        ("8-bit", cube.clone()),
-        ("16-bit", Sequence::new(deep, cube.shape()).unwrap()),
-        ("float", scenes::with_noise(&cube, 5.0, 1)),
-        ("colour", scenes::flag(300, 96, 15.0, 1).frames),
-        ("series", scenes::with_noise(&scenes::roll(10_000, 1).frames, 0.05, 1)),
-    ];
-    for (name, frames) in inputs {
-        let (mut group, settings) = (criterion.benchmark_group(name), Settings::default());
-        let fit = || Model::fit(std::slice::from_ref(&frames), &settings).unwrap();
-        let (model, sample) = (fit(), SampleOptions { frames: frames.len(), ..SampleOptions::default() });
-        let (bytes, short) = (model.to_bytes().unwrap(), frames.slice(0..50));
-        group.bench_function("fit", |bench| bench.iter(fit));
-        group.bench_function("embed", |bench| bench.iter(|| model.embed(&frames).unwrap()));
-        group.bench_function("sample", |bench| bench.iter(|| model.sample_with(&sample).unwrap()));
-        group.bench_function("smooth", |bench| bench.iter(|| model.smooth(&frames).unwrap()));
-        group.bench_function("smooth with no model", |bench| {
-            bench.iter(|| smooth(&frames, &settings, false).unwrap())
-        });
-        group.bench_function("filter", |bench| bench.iter(|| model.filter(&frames).unwrap()));
-        group.bench_function("score", |bench| bench.iter(|| model.log_evidence(&frames).unwrap()));
-        group.bench_function("detect", |bench| {
-            bench.iter(|| model.detect(&frames, FALSE_ALARM_RATE).unwrap())
-        });
-        group.bench_function("forecast 100", |bench| bench.iter(|| model.forecast(&short, 100).unwrap()));
-        group.bench_function("load and score 50", |bench| {
-            bench.iter(|| Model::from_bytes(bytes.clone()).unwrap().log_evidence(&short).unwrap())
-        });
+/// The least seconds of up to nine runs, or of as many as start within a second and a half.
+fn timed<T>(work: impl Fn() -> Result<T>) -> Result<f64> {
+    let (first, mut least) = (Instant::now(), f64::INFINITY);
+    for _ in (0..9).take_while(|_| first.elapsed().as_secs_f64() < 1.5) {
+        let start = Instant::now();
+        black_box(work()?);
+        least = least.min(start.elapsed().as_secs_f64());
     }
+    Ok(least)
 }
 
-fn main() {
-    let quick = Criterion::default().sample_size(10).warm_up_time(Duration::from_millis(100));
-    let mut criterion = quick.measurement_time(Duration::from_millis(500)).configure_from_args();
-    verbs(&mut criterion);
+/// Ten noisy channels that mix four smooth latents.
+fn table(rows: usize) -> Result<Sequence> {
+    let mut rng = StdRng::seed_from_u64(7);
+    let sensor = LinearObservation::new(DMatrix::from_fn(10, 4, |_, _| rng.random_range(-1.0..1.0)), 0.01);
+    Ok(inference::simulate(&LinearPrior::third_order(4, 1.0)?, &sensor, rows, &mut rng)?.1)
+}
+
+fn inputs() -> Result<Vec<(String, Sequence)>> {
+    let mut inputs = Vec::new();
+    for (frames, side, rows) in [(300, 40, 500), (3000, 96, 200_000)] {
+        let cube = scenes::cube(frames, side, 7).frames;
+        let deep: Vec<u16> = cube.values().to_vec::<u16>().into_iter().map(|value| value * 200).collect();
+        let kinds = [
+            ("8-bit", cube.clone()),
+            ("16-bit", Sequence::new(deep, cube.shape())?),
+            ("float", scenes::with_noise(&cube, 5.0, 7)),
+            ("colour", scenes::flag(frames / 3, side, 23.0, 7).frames),
+            ("table", table(rows)?),
+        ];
+        for (kind, frames) in kinds {
+            let sides: Vec<String> =
+                [frames.len()].iter().chain(frames.shape()).map(usize::to_string).collect();
+            inputs.push((format!("{kind} {}", sides.join("x")), frames));
+        }
+    }
+    Ok(inputs)
+}
+
+fn main() -> Result<()> {
+    let folder = std::env::args().skip(1).find(|argument| !argument.starts_with('-')).map(PathBuf::from);
+    let settings = Settings::default();
+    for (name, frames) in inputs()? {
+        folder.iter().try_for_each(|folder| io::write(folder.join(format!("{name}.npy")), &frames))?;
+        let fit = || Model::fit(std::slice::from_ref(&frames), &settings);
+        let (model, short) = (fit()?, frames.slice(0..50));
+        let latents = model.embed(&frames)?;
+        let times = [
+            ("fit", timed(fit)?),
+            ("embed", timed(|| model.embed(&frames))?),
+            ("decode", timed(|| model.decode(&latents))?),
+            ("sample", timed(|| model.sample(frames.len(), &mut StdRng::seed_from_u64(0)))?),
+            ("smooth", timed(|| model.smooth(&frames))?),
+            ("smooth alone", timed(|| smooth(&frames, &settings, false))?),
+            ("filter", timed(|| model.filter(&frames))?),
+            ("forecast", timed(|| model.forecast(&short, 100))?),
+            ("score", timed(|| model.log_evidence(&frames))?),
+            ("detect", timed(|| model.detect(&frames, FALSE_ALARM_RATE))?),
+        ];
+        times.into_iter().for_each(|(verb, seconds)| println!("{name}\t{verb}\t{seconds:.6}"));
+    }
+    Ok(())
 }

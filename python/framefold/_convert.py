@@ -14,10 +14,13 @@ Array: TypeAlias = NDArray[Any]
 Reals: TypeAlias = NDArray[np.float64]
 
 _STORED = {"u1", "u2", "f4", "f8"}
+_NATIVE = {np.dtype(code) for code in _STORED}
 
 
 def stored(values: ArrayLike) -> Array:
     """The values as the library stores them. An array that already is so is not copied."""
+    if type(values) is np.ndarray and values.ndim and values.dtype in _NATIVE and values.flags.carray:
+        return values
     array = np.asanyarray(values)
     if array.dtype.kind not in "biuf":
         raise TypeError(f"frames must be real numbers, not {array.dtype}; write NaN for a missing value")

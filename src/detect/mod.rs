@@ -2,6 +2,7 @@
 
 mod events;
 
+use rayon::prelude::*;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
 pub use events::{Cause, Event, Place};
@@ -94,13 +95,10 @@ impl Detector {
             for batch in whole.basis.units.batches(&run) {
                 model.progress.check()?;
                 let reduced = whole.basis.units.reduce(&batch);
-                for strayed in self.watch.push(
-                    &whole.process,
-                    &whole.basis,
-                    &reduced,
-                    &whole.basis.measure_batch(&batch, &reduced)?,
-                )? {
-                    let novelty = normal.compare(&strayed, &whole.basis);
+                let measured = whole.basis.measure_batch(&batch, &reduced)?;
+                let strayed = self.watch.push(&whole.process, &whole.basis, &reduced, &measured)?;
+                let strayed = strayed.into_par_iter().with_min_len(1 + 4096 / batch.width());
+                for novelty in strayed.map(|frame| normal.compare(&frame, &whole.basis)).collect::<Vec<_>>() {
                     // A frame that is wholly missing is as usual as can be known.
                     let score = novelty
                         .excesses

@@ -104,7 +104,7 @@ impl Moments {
             let values = features(frames.columns(first, CHUNK.min(total - first)).into());
             let spread = || {
                 columns(&values).for_each(|frame| add_scaled(sum.as_mut_slice(), 1.0, frame));
-                add_outer(&mut square, view(&values), threads);
+                add_outer(&mut square, 1.0, view(&values), threads);
             };
             let rough = || {
                 let mut errors = values.clone();
@@ -114,7 +114,7 @@ impl Moments {
                     }
                     whitener.whiten(frame);
                 }
-                add_outer(&mut roughness, view(&errors), threads);
+                add_outer(&mut roughness, 1.0, view(&errors), threads);
             };
             rayon::join(rough, spread);
         }

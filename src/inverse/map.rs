@@ -19,6 +19,8 @@ use crate::sequence::count;
 /// Harmonics and warps are judged on this many frames at most.
 const MOST_SHAPING_FRAMES: usize = 12_000;
 const WARPS: usize = 3;
+/// Velocities linger in one place, and so are poor evidence of its stretching. Warps go by accelerations.
+const WARP_MOMENTUM: f64 = 0.95;
 
 /// The family of f.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -194,7 +196,8 @@ impl InverseMap {
             Some((kernel, landmarks)) => {
                 let mut warps = Vec::new();
                 for _ in 0..if can_unwarp(&side_by_side(&latents))? { WARPS } else { 0 } {
-                    warps.push(straighten(&mut latents, recipe.glide())?);
+                    warps
+                        .push(straighten(&mut latents, Glide { momentum: WARP_MOMENTUM, ..recipe.glide() })?);
                 }
                 Form::Gaussian {
                     landmarks,

@@ -17,6 +17,8 @@ const COMPARED: usize = 3;
 /// f's errors vary in size from place to place, and bend the latents wherever they pass for motion.
 /// So the prior allows for this many times their likeliest variance.
 const CAUTION: f64 = 30.0;
+/// The nats a frame by which a rival must win. Chance explains less.
+const MARGIN: f64 = 0.05;
 
 /// The settings that the user has fixed.
 #[derive(Clone, Copy, Debug, Default)]
@@ -84,7 +86,7 @@ impl Search<'_> {
         Ok((best, candidate))
     }
 
-    /// The `best` so far, unless a rival wins by more than rounding could explain.
+    /// The `best` so far, unless a rival wins clearly.
     fn best_of(
         &self,
         best: (f64, Candidate),
@@ -93,7 +95,7 @@ impl Search<'_> {
     ) -> Result<(f64, Candidate)> {
         let judge = |recipe: Recipe| self.judge(self.candidate(recipe, landmarks.clone()), &[recipe.lambda]);
         let rivals = rivals.into_par_iter().map(judge).collect::<Result<Vec<_>>>()?;
-        Ok(rivals.into_iter().fold(best, |best, rival| if rival.0 > best.0 + 0.01 { rival } else { best }))
+        Ok(rivals.into_iter().fold(best, |best, rival| if rival.0 > best.0 + MARGIN { rival } else { best }))
     }
 
     /// The candidate refitted under the prior that makes its held-out steps most likely.

@@ -24,6 +24,7 @@ const CENTRES_PER_LATENT: usize = 18;
 const FRAMES_PER_CENTRE: usize = 12;
 /// Student's degrees of freedom: a bounce or a cut is an outlier, not a sign of stretching.
 const TAIL: f64 = 4.0;
+const EVALUATIONS: usize = 12;
 const STIFFNESS: f64 = 2e-4;
 /// Below this Jacobian its logarithm continues as a line, so that a fold is costly but finite.
 const FOLD: f64 = 0.05;
@@ -98,7 +99,7 @@ impl Warp {
         let root = cholesky(&(roughness + &penalty))?;
         let (errors, slopes) = (solve_lower(&root, errors), solve_lower(&root, slopes));
         let penalty = solve_lower(&root, solve_lower(&root, penalty).transpose());
-        let best = minimise((start * &root).as_slice().to_vec(), 40, |point| {
+        let best = minimise((start * &root).as_slice().to_vec(), EVALUATIONS, |point| {
             let weights = DMatrix::from_column_slice(dim, size, point);
             let term = |basis: &DMatrix<f64>, cost: &dyn Fn(&mut DMatrix<f64>) -> f64| {
                 let mut values = mul(&weights, basis);

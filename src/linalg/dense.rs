@@ -69,15 +69,15 @@ pub(crate) fn mul_tr<T: Real>(a: &DMatrix<T>, b: &DMatrix<T>) -> DMatrix<T> {
 /// AAᵀ, at half the cost of a general product.
 pub(crate) fn outer<T: Real>(a: MatRef<T>) -> DMatrix<T> {
     let mut out = DMatrix::zeros(a.nrows(), a.nrows());
-    add_outer(&mut out, a, threads_for(a.nrows().pow(2) * a.ncols() / 2));
+    add_outer(&mut out, T::one(), a, threads_for(a.nrows().pow(2) * a.ncols() / 2));
     out.fill_upper_triangle_with_lower_triangle();
     out
 }
 
-/// Adds AAᵀ to the lower triangle of `sum`.
-pub(crate) fn add_outer<T: Real>(sum: &mut DMatrix<T>, a: MatRef<T>, threads: Par) {
+/// Adds `weight` · AAᵀ to the lower triangle of `sum`.
+pub(crate) fn add_outer<T: Real>(sum: &mut DMatrix<T>, weight: T, a: MatRef<T>, threads: Par) {
     let (lower, full) = (BlockStructure::TriangularLower, BlockStructure::Rectangular);
-    triangular::matmul(view_mut(sum), lower, Accum::Add, a, full, a.transpose(), full, T::one(), threads);
+    triangular::matmul(view_mut(sum), lower, Accum::Add, a, full, a.transpose(), full, weight, threads);
 }
 
 /// Overwrites the lower triangle of a positive definite matrix with its Cholesky factor, and the

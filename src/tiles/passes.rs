@@ -102,65 +102,62 @@ impl<'a> Noisy<'a> {
             return Ok(Plane::zeros(self.grid, self.plane.frames << usize::from(variances)));
         }
         let pilot = self.pilot(progress)?;
-        sweep(
-            self.grid,
-            self.plane.frames << usize::from(variances),
-            |_| true,
-            progress,
-            |scratch, tile, canvas| {
-                let (model, level) = self.learn_tile(scratch, tile, &pilot);
-                // The chains see the frames about their own mean, and `level` is that mean with its noise out.
-                subtract(&mut scratch.pixels, &level.noisy);
-                let vectors = model.basis.vectors(&self.cosines);
-                // Latents that the pilot found all but still are left at zero.
-                let strong =
-                    model.chains.variance.iter().rposition(|&variance| variance > STILL * self.noise);
-                let active = (strong.unwrap_or(0) + 1).next_multiple_of(LANE_GROUP);
-                let unseen = model.chains.variance[active..].iter().sum::<f32>() / self.grid.area() as f32;
-                self.smooth_tile(scratch, &vectors[..active], &model.chains, ROUNDS, variances);
-                self.paint(scratch, canvas, &model.mean, variances.then_some(level.variance + unseen));
-            },
-        )
+        self.each_tile(variances, progress, |scratch, tile, canvas| {
+            let (model, level) = self.learn_tile(scratch, tile, &pilot);
+            // The chains see the frames about their own mean, and `level` is that mean with its noise out.
+            subtract(&mut scratch.pixels, &level.noisy);
+            let vectors = model.basis.vectors(&self.cosines);
+            // Latents that the pilot found all but still are left at zero.
+            let strong = model.chains.variance.iter().rposition(|&variance| variance > STILL * self.noise);
+            let active = (strong.unwrap_or(0) + 1).next_multiple_of(LANE_GROUP);
+            let unseen = model.chains.variance[active..].iter().sum::<f32>() / self.grid.area() as f32;
+            self.smooth_tile(scratch, &vectors[..active], &model.chains, ROUNDS, variances);
+            self.paint(scratch, canvas, &model.mean, variances.then_some(level.variance + unseen));
+        })
     }
 
     /// The same under the given models.
     pub fn smooth(self, tiles: &[Tile], variances: bool, progress: &Progress) -> Result<Plane> {
-        sweep(
-            self.grid,
-            self.plane.frames << usize::from(variances),
-            |_| true,
-            progress,
-            |scratch, tile, canvas| {
-                let model = &tiles[tile];
-                // The mean follows this clip as far as it plainly differs, as under other light.
-                let noise = self.noise / self.load(scratch, tile);
-                let own = average(&scratch.pixels);
-                let change = self.cosines.project(&std::array::from_fn(|k| own[k] - model.mean[k]));
-                let gains = change.map(|value| (1.0 - SIGNIFICANT * noise / (value * value)).max(0.0));
-                let change = self.cosines.render(&std::array::from_fn(|k| gains[k] * change[k]));
-                let mean = std::array::from_fn(|k| model.mean[k] + change[k]);
-                subtract(&mut scratch.pixels, &mean);
-                // So does a latent that moves far more than it did in training, or a newcomer would be erased.
-                let vectors = model.basis.vectors(&self.cosines);
-                transform(&mut scratch.latents, matrix(&vectors).transpose(), &scratch.pixels);
-                let own = Chains::fit(
-                    &scratch.latents,
-                    &self.segments,
-                    self.grid.area(),
-                    self.noise,
-                    FLOOR * self.noise,
-                );
-                let chance = 4.0 * self.noise * (2.0 / self.plane.frames as f32).sqrt();
-                let chains = model.chains.unless_outdone(&own, chance, FLOOR * self.noise);
-                self.smooth_tile(scratch, &vectors, &chains, ROUNDS + 1, variances);
-                self.paint(
-                    scratch,
-                    canvas,
-                    &mean,
-                    variances.then_some(noise * total(&gains) / self.grid.area() as f32),
-                );
-            },
-        )
+        self.each_tile(variances, progress, |scratch, tile, canvas| {
+            let model = &tiles[tile];
+            // The mean follows this clip as far as it plainly differs, as under other light.
+            let noise = self.noise / self.load(scratch, tile);
+            let own = average(&scratch.pixels);
+            let change = self.cosines.project(&std::array::from_fn(|k| own[k] - model.mean[k]));
+            let gains = change.map(|value| (1.0 - SIGNIFICANT * noise / (value * value)).max(0.0));
+            let change = self.cosines.render(&std::array::from_fn(|k| gains[k] * change[k]));
+            let mean = std::array::from_fn(|k| model.mean[k] + change[k]);
+            subtract(&mut scratch.pixels, &mean);
+            // So does a latent that moves far more than it did in training, or a newcomer would be erased.
+            let vectors = model.basis.vectors(&self.cosines);
+            transform(&mut scratch.latents, matrix(&vectors).transpose(), &scratch.pixels);
+            let own = Chains::fit(
+                &scratch.latents,
+                &self.segments,
+                self.grid.area(),
+                self.noise,
+                FLOOR * self.noise,
+            );
+            let chance = 4.0 * self.noise * (2.0 / self.plane.frames as f32).sqrt();
+            let chains = model.chains.unless_outdone(&own, chance, FLOOR * self.noise);
+            self.smooth_tile(scratch, &vectors, &chains, ROUNDS + 1, variances);
+            self.paint(
+                scratch,
+                canvas,
+                &mean,
+                variances.then_some(noise * total(&gains) / self.grid.area() as f32),
+            );
+        })
+    }
+
+    /// What `work` paints for every tile, with as many frames again if there are `variances`.
+    fn each_tile(
+        &self,
+        variances: bool,
+        progress: &Progress,
+        work: impl Fn(&mut Scratch, usize, &mut Canvas) + Sync,
+    ) -> Result<Plane> {
+        sweep(self.grid, self.plane.frames << usize::from(variances), |_| true, progress, work)
     }
 
     /// A first estimate, from the cosines alone. Its values stand in for the holes from then on.

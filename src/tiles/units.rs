@@ -37,15 +37,22 @@ pub(super) struct Units {
 /// The least and the greatest value of a sequence that is not NaN, and whether any is.
 fn extremes(frames: &Sequence) -> (f64, f64, bool) {
     fn of<T: Scalar + PartialOrd>(values: &[T], [top, bottom]: [T; 2]) -> (f64, f64, bool) {
-        let step = |(low, high, holed): (T, T, bool), &value: &T| {
-            (
-                if value < low { value } else { low },
-                if value > high { value } else { high },
-                holed | value.into().is_nan(),
-            )
-        };
-        let (low, high, holed) = values.iter().fold((top, bottom, false), step);
-        (low.into(), high.into(), holed)
+        const LANES: usize = 32;
+        let (mut lows, mut highs, mut holed) = ([top; LANES], [bottom; LANES], false);
+        vectorised!({
+            for run in values.chunks(LANES) {
+                for ((low, high), &value) in lows.iter_mut().zip(&mut highs).zip(run) {
+                    (*low, *high) =
+                        (if value < *low { value } else { *low }, if value > *high { value } else { *high });
+                }
+            }
+            holed = values.iter().fold(false, |holed, &value| holed | value.into().is_nan());
+        });
+        (
+            lows.map(Into::into).into_iter().fold(f64::INFINITY, f64::min),
+            highs.map(Into::into).into_iter().fold(f64::NEG_INFINITY, f64::max),
+            holed,
+        )
     }
     with_values!(frames.values(), values => {
         let ends = [f64::INFINITY, f64::NEG_INFINITY].map(Scalar::nearest);

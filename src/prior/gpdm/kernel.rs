@@ -2,10 +2,10 @@
 
 use std::f64::consts::TAU;
 
+use faer::Accum;
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::cholesky::llt::inverse::{inverse, inverse_scratch};
 use faer::linalg::matmul::triangular::{BlockStructure, matmul};
-use faer::{Accum, MatRef};
 use nalgebra::DMatrix;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Error, Result};
 use crate::gaussian::factor::squared_row_lengths;
 use crate::linalg::{
-    cholesky_exact, evenly_spaced, exp_in_place, log_determinant, minimise, solve_cholesky, threads_for,
-    view, view_mut,
+    add_outer, centred, cholesky_exact, evenly_spaced, exp_in_place, log_determinant, minimise,
+    solve_cholesky, threads_for, view, view_mut,
 };
 use crate::progress::Progress;
 
@@ -91,7 +91,8 @@ impl GpdmKernel {
         let halves: Vec<f64> =
             squared_row_lengths(&scaled).iter().map(|length| 0.5 * (length - self.rbf.ln())).collect();
         let (mut rbf, mut whole) = (DMatrix::zeros(n, n), DMatrix::zeros(n, n));
-        add_lower_outer(&mut rbf, view(&scaled), 1.0);
+        let threads = threads_for(n * n * inputs.ncols());
+        add_outer(&mut rbf, 1.0, view(&scaled), threads);
         let columns = rbf.as_mut_slice().par_chunks_mut(n).zip(whole.as_mut_slice().par_chunks_mut(n));
         columns.enumerate().with_min_len(64).for_each(|(j, (rbf, whole))| {
             rbf[j..].iter_mut().zip(&halves[j..]).for_each(|(value, half)| *value -= half + halves[j]);
@@ -99,10 +100,11 @@ impl GpdmKernel {
             whole[j..].copy_from_slice(&rbf[j..]);
             whole[j] += self.noise;
         });
-        add_lower_outer(
+        add_outer(
             &mut whole,
-            view(&scale_columns(inputs, self.linear.iter().map(|value| value.sqrt()))),
             1.0,
+            view(&scale_columns(inputs, self.linear.iter().map(|value| value.sqrt()))),
+            threads,
         );
         (rbf, whole)
     }
@@ -133,7 +135,7 @@ impl GpdmKernel {
         let threads = threads_for(n.pow(3) / 12);
         let mut scratch = MemBuffer::new(inverse_scratch::<f64>(n, threads));
         inverse(view_mut(&mut slope), view(&factor), threads, MemStack::new(&mut scratch));
-        add_lower_outer(&mut slope, view(&weights), -1.0 / d);
+        add_outer(&mut slope, -1.0 / d, view(&weights), threads_for(weights.len() * weights.nrows()));
         let columns = rbf.as_mut_slice().par_chunks_mut(n).zip(slope.as_slice().par_chunks(n));
         columns.enumerate().with_min_len(64).for_each(|(j, (rbf, slope))| {
             rbf[j..].iter_mut().zip(&slope[j..]).for_each(|(rbf, slope)| *rbf *= slope);
@@ -249,25 +251,7 @@ pub(super) fn scale_columns(matrix: &DMatrix<f64>, scales: impl IntoIterator<Ite
 
 /// A copy with each column's mean taken out.
 pub(super) fn centre_columns(matrix: &DMatrix<f64>) -> DMatrix<f64> {
-    let mut centred = matrix.clone();
-    centred.column_iter_mut().for_each(|mut column| column.add_scalar_mut(-column.mean()));
-    centred
-}
-
-/// Adds weight · AAᵀ to the lower triangle.
-fn add_lower_outer(target: &mut DMatrix<f64>, a: MatRef<f64>, weight: f64) {
-    let (threads, full) = (threads_for(target.len() * a.ncols()), BlockStructure::Rectangular);
-    matmul(
-        view_mut(target),
-        BlockStructure::TriangularLower,
-        Accum::Add,
-        a,
-        full,
-        a.transpose(),
-        full,
-        weight,
-        threads,
-    );
+    centred(matrix.transpose()).1.transpose()
 }
 
 /// weight · SB, for a symmetric S of which the lower triangle is read.

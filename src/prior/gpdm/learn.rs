@@ -7,7 +7,7 @@ use super::kernel::{centre_columns, descend, scale_columns};
 use super::{GpdmKernel, GpdmPrior};
 use crate::error::{Error, Result};
 use crate::gaussian::check_matrix;
-use crate::linalg::{cholesky, mul, solve_cholesky, tr_mul};
+use crate::linalg::{cholesky, mul, side_by_side, solve_cholesky, tr_mul};
 use crate::progress::Progress;
 
 /// The variance of the positions, and then of the steps, in the widths from which the search starts.
@@ -143,10 +143,7 @@ fn metric(spreads: &[f64], scales: &[f64]) -> Vec<f64> {
 
 /// The rows of all the parts, one part after another.
 fn stack(parts: &[DMatrix<f64>]) -> DMatrix<f64> {
-    let (rows, columns) = (parts.iter().map(DMatrix::nrows).sum(), parts[0].ncols());
-    let values = (0..columns)
-        .flat_map(|k| parts.iter().flat_map(move |part| (0..part.nrows()).map(move |t| part[(t, k)])));
-    DMatrix::from_iterator(rows, columns, values)
+    side_by_side(&parts.iter().map(DMatrix::transpose).collect::<Vec<_>>()).transpose()
 }
 
 /// Cuts stacked rows into parts as long as those of `like`.
