@@ -5,13 +5,14 @@ the binding add. Unlike the clock, neither figure changes when the machine is bu
 """
 
 import time
+from collections.abc import Callable
 
 import pandas as pd
 
 import framefold
 
 
-def measure(name, call):
+def measure(name: str, call: Callable[[], object]) -> None:
     call()
     calls, process, thread = 0, time.process_time(), time.thread_time()
     while time.process_time() - process < 0.5:
@@ -22,7 +23,7 @@ def measure(name, call):
     print(f"| {name} | {1e3 * library / calls:.3g} ms | {1e3 * added / calls:.2g} ms | {added / library:.1%} |")
 
 
-def main():
+def main() -> None:
     framefold.set_threads(1)
     clip, series = framefold.scenes.flag(300, size=64).frames, framefold.scenes.roll(2000).frames
     table = pd.DataFrame(series, pd.date_range("2024", periods=len(series), freq="s"), ["x", "y", "z"])

@@ -35,7 +35,8 @@ def at_best(work: Callable[[], Any]) -> tuple[float, Any]:
 
 def row(job: str, peer: str, ours: float, theirs: float, command: float | None = None, quality: str = "") -> None:
     whole = "" if command is None else f"{theirs / command:.1f}x"
-    print(f"| {job} | {peer} | {ours:.2g} s | {theirs:.2g} s | {theirs / ours:.1f}x | {whole} | {quality} |", flush=True)
+    cells = job, peer, f"{ours:.2g} s", f"{theirs:.3g} s", f"{theirs / ours:.1f}x", whole, quality
+    print("|", " | ".join(cells), "|", flush=True)
 
 
 def kernel_seconds(name: str) -> list[float]:
@@ -92,8 +93,11 @@ def embedding(bench: Bench) -> None:
     ]
     for paper, peer, work in races:
         (ours, found), (theirs, result) = at_best(partial(framefold.embed, frames, paper=paper)), at_best(work)
-        job, quality = "fixed settings" if paper else "self-tuned", f"R² {r2(found.latents):.3f} against {r2(result):.3f}"
-        row(f"Embedding, {job}", peer, ours, theirs, bench.command("embed", frames, *["--paper"][:paper]), quality)
+        job, quality = (
+            "fixed settings" if paper else "self-tuned",
+            f"R² {r2(found.latents):.3f} against {r2(result):.3f}",
+        )
+        row(f"Embedding, {job}", peer, ours, theirs, bench.command("embed", frames, *options), quality)
 
 
 def smoother(_: Bench) -> None:

@@ -7,24 +7,28 @@ Each worker needs framefold, and must see the clips at the same paths. The clips
 """
 
 import argparse
+from collections.abc import Sequence
 
 import numpy as np
 from dask.distributed import Client, LocalCluster
+from numpy.typing import NDArray
 
 import framefold
 
+Clips = Sequence[str | NDArray[np.uint8]]
 
-def score_all(model, clips):
+
+def score_all(model: framefold.Model, clips: Clips) -> list[float]:
     """The log evidence of each clip under one model, in nats."""
     return [model.log_evidence(clip) for clip in clips]
 
 
-def serially(clips):
+def serially(clips: Clips) -> NDArray[np.float64]:
     """The evidence, with a row for each clip's model and a column for each clip."""
     return np.array([score_all(framefold.fit(clip), clips) for clip in clips])
 
 
-def on_cluster(client, clips):
+def on_cluster(client: Client, clips: Clips) -> NDArray[np.float64]:
     """The same table. Models stay on the workers, and pickle if Dask has to move one."""
     # A path is small, and is read where it is needed. An array is sent once, not with each task.
     clips = [client.scatter(clip) if isinstance(clip, np.ndarray) else clip for clip in clips]
@@ -32,12 +36,12 @@ def on_cluster(client, clips):
     return np.array(client.gather([client.submit(score_all, model, clips, pure=False) for model in models]))
 
 
-def local_cluster(workers):
+def local_cluster(workers: int) -> LocalCluster:
     """Worker processes on this machine, reachable from it alone."""
     return LocalCluster(n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("clips", nargs="*", help="videos or series [default: rendered flags]")
     parser.add_argument("--scheduler", help="the address of a running cluster [default: start one here]")

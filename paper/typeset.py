@@ -73,7 +73,7 @@ def draw(frames: Array, states: Array, found: dict[str, Array]) -> Figure:
     for cell, (title, path) in enumerate({"true states": states, **panels}.items(), start=1):
         axes = figure.add_subplot(cells[cell])
         axes.plot(*path.T, color="0.75", linewidth=0.25, zorder=1)
-        axes.scatter(*path.T, c=states[:, 1], s=2.5, linewidths=0, zorder=2)
+        axes.scatter(path[:, 0], path[:, 1], c=states[:, 1], s=2.5, linewidths=0, zorder=2)
         axes.set(xticks=[], yticks=[])
         axes.set_title(title, fontsize=9)
     return figure

@@ -59,6 +59,7 @@ pub mod state_space;
 mod stretches;
 mod texture;
 pub mod tiles;
+mod timeline;
 
 pub use basis::Scaling;
 pub use classify::{Classifier, Confusion, Ranked, Ranking};

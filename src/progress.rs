@@ -5,6 +5,24 @@ use std::sync::Arc;
 use crate::error::{Error, Result};
 
 /// Watches long work, from any thread.
+///
+/// ```
+/// use framefold::{Error, Model, Observer, Progress, Settings, scenes};
+///
+/// struct Impatient;
+/// impl Observer for Impatient {
+///     fn advance(&self, _stage: &str, _done: usize, _total: usize) {}
+///     fn note(&self, text: &str) {
+///         eprintln!("{text}");
+///     }
+///     fn cancelled(&self) -> bool {
+///         true
+///     }
+/// }
+/// let settings = Settings { progress: Progress::new(std::sync::Arc::new(Impatient)), ..Settings::default() };
+/// assert!(matches!(Model::fit(&[scenes::roll(300, 1).frames], &settings), Err(Error::Interrupted)));
+/// # Ok::<(), framefold::Error>(())
+/// ```
 pub trait Observer: Send + Sync {
     /// `done` of `total` steps of `stage` are finished. A `total` of 0 means that it is unknown.
     fn advance(&self, stage: &str, done: usize, total: usize);

@@ -5,21 +5,23 @@
 //! coordinates and a remainder, and their densities multiply to one over the frame.
 
 mod axes;
+mod measurement;
 mod units;
-
-use std::sync::Arc;
 
 use nalgebra::{DMatrix, DVector};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use axes::principal_axes;
+pub(crate) use measurement::{Measurement, Sight};
 pub use units::Scaling;
 pub(crate) use units::{Reduced, Summary, Units};
 
+use self::measurement::Mask;
 use crate::error::Result;
 use crate::gaussian::factor::{squared_row_lengths, triangularise};
 use crate::linalg::{
-    converted, fix_signs, mul, outer, product, second_moment, side_by_side, symmetric_eigen, tr_mul, view,
+    converted, fix_signs, mul, product, second_moment, side_by_side, symmetric_eigen, tr_mul, vectorised,
+    view,
 };
 use crate::sequence::Sequence;
 
@@ -27,6 +29,8 @@ use crate::sequence::Sequence;
 pub(crate) const MOST_CHANNELS: usize = 128;
 /// The most principal axes.
 pub(crate) const MOST_COORDINATES: usize = 160;
+/// The values of a frame whose variances are found at one time: few enough to stay in the cache.
+const STRIP: usize = 480;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -44,73 +48,6 @@ pub(crate) struct Basis {
     axes: Axes,
     /// The variance along each principal axis, largest first.
     pub variances: Vec<f64>,
-}
-
-/// How a frame shows its coordinates u.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Sight {
-    /// The values are u.
-    Whole,
-    /// The values are u, each with this confidence; one of 0 is missing.
-    Weighted(DVector<f64>),
-    /// The values are this matrix times u, because some pixels are missing.
-    Mixed(Arc<DMatrix<f64>>),
-}
-
-/// One frame, as the model sees it.
-#[derive(Clone, Debug)]
-pub(crate) struct Measurement {
-    pub values: DVector<f64>,
-    pub sight: Sight,
-    /// The squared length of the remainder.
-    pub remainder: f64,
-    /// The number of dimensions in which the remainder lies.
-    pub remainder_dim: usize,
-    /// Turns a log density in these units into one in the input's.
-    pub log_jacobian: f64,
-}
-
-impl Measurement {
-    /// The number of values that were seen, the remainder aside.
-    pub fn seen(&self) -> usize {
-        match &self.sight {
-            Sight::Weighted(weights) => weights.iter().filter(|&&weight| weight > 0.0).count(),
-            _ => self.values.len(),
-        }
-    }
-
-    /// The confidence in value `index`.
-    pub fn weight(&self, index: usize) -> f64 {
-        if let Sight::Weighted(weights) = &self.sight { weights[index] } else { 1.0 }
-    }
-
-    /// A frame of so many coordinates that is wholly missing.
-    pub fn missing(size: usize) -> Self {
-        Self {
-            values: DVector::zeros(size),
-            sight: Sight::Weighted(DVector::zeros(size)),
-            remainder: 0.0,
-            remainder_dim: 0,
-            log_jacobian: 0.0,
-        }
-    }
-
-    /// A quick squared distance from this frame to any coordinates, for picking candidates.
-    pub fn unlikeness(&self) -> impl Fn(&[f64]) -> f64 {
-        let own = match &self.sight {
-            Sight::Mixed(mixing) => mixing.tr_mul(&self.values),
-            _ => self.values.clone(),
-        };
-        move |other| match &self.sight {
-            Sight::Weighted(weights) => own
-                .iter()
-                .zip(other)
-                .zip(weights)
-                .map(|((own, other), weight)| weight * (own - other).powi(2))
-                .sum(),
-            _ => crate::linalg::squared_distance(own.as_slice(), other),
-        }
-    }
 }
 
 impl Basis {
@@ -181,12 +118,14 @@ impl Basis {
     pub fn variances_of(&self, columns: &DMatrix<f64>) -> Vec<f64> {
         let Axes::Principal { axes } = &self.axes else { return squared_row_lengths(columns) };
         let fewer = if columns.ncols() > self.len() { triangularise(view(columns)) } else { columns.clone() };
-        let (fewer, strip) = (converted::<f64, f32>(view(&fewer)), 1024);
-        let variances = |first: usize| {
-            let rows = view(axes).subrows(first, strip.min(axes.nrows() - first));
-            squared_row_lengths(&converted(view(&product(rows, view(&fewer)))))
-        };
-        (0..axes.nrows()).step_by(strip).flat_map(variances).collect()
+        let (fewer, mut variances) = (converted::<f64, f32>(view(&fewer)), vec![0f32; axes.nrows()]);
+        for (strip, sums) in variances.chunks_mut(STRIP).enumerate() {
+            let spread = product(view(axes).subrows(strip * STRIP, sums.len()), view(&fewer));
+            vectorised!(for column in spread.as_slice().chunks_exact(sums.len()) {
+                sums.iter_mut().zip(column).for_each(|(sum, value)| *sum += value * value);
+            });
+        }
+        variances.into_iter().map(f64::from).collect()
     }
 
     /// Each frame as a measurement.
@@ -256,43 +195,5 @@ impl Basis {
             && self.len() > 0
             && narrow == self.units.is_narrow()
             && shape == Some((self.units.reduced_len(), self.len()))
-    }
-}
-
-impl Measurement {
-    /// A point that a tracker doubts is not slightly off but often somewhere else, so the weight falls steeply.
-    fn trust(&mut self, confidence: &[f32]) {
-        let mut weights = DVector::from_iterator(
-            confidence.len(),
-            confidence.iter().map(|&value| f64::from(value).powi(6).max(1e-12)),
-        );
-        if let Sight::Weighted(seen) = &self.sight {
-            weights.component_mul_assign(seen);
-        }
-        self.sight = Sight::Weighted(weights);
-    }
-}
-
-/// The axes B, seen through a mask M. With BᵀMB = VSVᵀ, the values S^(−½)VᵀBᵀMy have the mean
-/// S^(½)Vᵀu and the same white noise as the pixels.
-struct Mask {
-    shares: Vec<f32>,
-    whitening: DMatrix<f64>,
-    mixing: Arc<DMatrix<f64>>,
-}
-
-impl Mask {
-    fn new(axes: &DMatrix<f32>, shares: &[f32]) -> Result<Self> {
-        let hidden: Vec<usize> = (0..shares.len()).filter(|&i| shares[i] < 1.0).collect();
-        let lost = DMatrix::from_fn(hidden.len(), axes.ncols(), |i, j| {
-            axes[(hidden[i], j)] * (1.0 - shares[hidden[i]]).sqrt()
-        });
-        let size = axes.ncols();
-        let (strengths, directions) =
-            symmetric_eigen(&(DMatrix::identity(size, size) - outer(view(&lost).transpose()).cast::<f64>()))?;
-        let kept = strengths.iter().filter(|&&strength| strength > 1e-3).count();
-        let scaled =
-            |power: f64| DMatrix::from_fn(kept, size, |i, j| directions[(j, i)] * strengths[i].powf(power));
-        Ok(Self { shares: shares.to_vec(), whitening: scaled(-0.5), mixing: Arc::new(scaled(0.5)) })
     }
 }

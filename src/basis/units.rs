@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::MOST_CHANNELS;
 use crate::error::{Error, Result};
-use crate::linalg::{dispatch, evenly_spaced};
+use crate::linalg::{evenly_spaced, vectorised};
 use crate::sequence::{Scalar, Sequence, Values, image_shape, with_values};
 
 /// Images are reduced until they have no more values than this.
@@ -91,17 +91,13 @@ fn survey(frames: &[Values]) -> (Vec<f64>, Vec<f64>) {
             for frame in frames {
                 frame.copy_to::<f64>(strip * STRIP, &mut values);
                 let sums = mean.iter_mut().zip(variance.iter_mut()).zip(&mut counts).zip(&mut origins);
-                dispatch(
-                    #[inline(always)]
-                    || {
-                        for ((((sum, squares), count), origin), &value) in sums.zip(&values) {
-                            *origin = if *count > 0.0 { *origin } else { value };
-                            let (step, weight) =
-                                if value.is_nan() { (0.0, 0.0) } else { (value - *origin, 1.0) };
-                            (*sum, *squares, *count) = (*sum + step, *squares + step * step, *count + weight);
-                        }
-                    },
-                );
+                vectorised!({
+                    for ((((sum, squares), count), origin), &value) in sums.zip(&values) {
+                        *origin = if *count > 0.0 { *origin } else { value };
+                        let (step, weight) = if value.is_nan() { (0.0, 0.0) } else { (value - *origin, 1.0) };
+                        (*sum, *squares, *count) = (*sum + step, *squares + step * step, *count + weight);
+                    }
+                });
             }
             for (((mean, variance), count), origin) in
                 mean.iter_mut().zip(variance).zip(counts).zip(origins).filter(|((_, count), _)| *count > 0.0)
@@ -225,28 +221,23 @@ impl Units {
         out: &mut [f32],
     ) -> Summary {
         let standard = |start: usize, slots: &mut [f32]| {
-            dispatch(
-                #[inline(always)]
-                || {
-                    let inverse = 1.0 / self.scale[0];
-                    let centred = frame[start..]
-                        .iter()
-                        .zip(&self.mean[start..])
-                        .map(|(&value, mean)| value.into() - mean);
-                    // The bound keeps squares finite in single precision.
-                    let bounded = |value: f64| value.clamp(-1e15, 1e15) as f32;
-                    match self.scale.len() {
-                        1 => slots
-                            .iter_mut()
-                            .zip(centred)
-                            .for_each(|(slot, value)| *slot = bounded(value * inverse)),
-                        _ => slots
-                            .iter_mut()
-                            .zip(centred.zip(&self.scale[start..]))
-                            .for_each(|(slot, (value, scale))| *slot = bounded(value / scale)),
-                    }
-                },
-            )
+            vectorised!({
+                let inverse = 1.0 / self.scale[0];
+                let centred =
+                    frame[start..].iter().zip(&self.mean[start..]).map(|(&value, mean)| value.into() - mean);
+                // The bound keeps squares finite in single precision.
+                let bounded = |value: f64| value.clamp(-1e15, 1e15) as f32;
+                match self.scale.len() {
+                    1 => slots
+                        .iter_mut()
+                        .zip(centred)
+                        .for_each(|(slot, value)| *slot = bounded(value * inverse)),
+                    _ => slots
+                        .iter_mut()
+                        .zip(centred.zip(&self.scale[start..]))
+                        .for_each(|(slot, (value, scale))| *slot = bounded(value / scale)),
+                }
+            })
         };
         let energy = self.sum_blocks(out, standard);
         let mut summary = Summary { energy, seen: frame.len(), log_jacobian: whole_jacobian, shares: None };
@@ -275,32 +266,29 @@ impl Units {
 
     /// Sums, over each block, the values that `fill` gives from an index on. Returns their sum of squares.
     fn sum_blocks(&self, out: &mut [f32], fill: impl Fn(usize, &mut [f32])) -> f64 {
-        dispatch(
-            #[inline(always)]
-            || {
-                if self.block == 1 {
-                    fill(0, out);
-                    return sum_of_squares(out);
+        vectorised!({
+            if self.block == 1 {
+                fill(0, out);
+                return sum_of_squares(out);
+            }
+            let ([height, width, channels], [_, columns, _]) = (self.layout(), self.reduced_layout());
+            let (mut row, mut band, mut energy) =
+                (vec![0.0; width * channels], vec![0.0; width * channels], 0.0);
+            for (index, out) in out.chunks_mut(columns * channels).enumerate() {
+                band.fill(0.0);
+                for y in index * self.block..height.min((index + 1) * self.block) {
+                    fill(y * width * channels, &mut row);
+                    energy += sum_of_squares(&row);
+                    band.iter_mut().zip(&row).for_each(|(sum, value)| *sum += value);
                 }
-                let ([height, width, channels], [_, columns, _]) = (self.layout(), self.reduced_layout());
-                let (mut row, mut band, mut energy) =
-                    (vec![0.0; width * channels], vec![0.0; width * channels], 0.0);
-                for (index, out) in out.chunks_mut(columns * channels).enumerate() {
-                    band.fill(0.0);
-                    for y in index * self.block..height.min((index + 1) * self.block) {
-                        fill(y * width * channels, &mut row);
-                        energy += sum_of_squares(&row);
-                        band.iter_mut().zip(&row).for_each(|(sum, value)| *sum += value);
-                    }
-                    for (sums, pixels) in out.chunks_mut(channels).zip(band.chunks(self.block * channels)) {
-                        sums.iter_mut().enumerate().for_each(|(channel, sum)| {
-                            *sum = pixels[channel..].iter().step_by(channels).sum()
-                        });
-                    }
+                for (sums, pixels) in out.chunks_mut(channels).zip(band.chunks(self.block * channels)) {
+                    sums.iter_mut()
+                        .enumerate()
+                        .for_each(|(channel, sum)| *sum = pixels[channel..].iter().step_by(channels).sum());
                 }
-                energy
-            },
-        )
+            }
+            energy
+        })
     }
 
     /// Adds a reduced frame, spread evenly over its blocks and in the input's units, to `frame`.

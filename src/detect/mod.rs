@@ -32,6 +32,16 @@ pub struct Detection {
 }
 
 /// Watches a sequence as it arrives, in constant memory.
+///
+/// ```
+/// # use framefold::{Model, Settings, scenes};
+/// # let model = Model::fit(&[scenes::roll(300, 1).frames], &Settings::default())?;
+/// let mut detector = model.detector(framefold::FALSE_ALARM_RATE)?;
+/// detector.push(&scenes::roll(300, 1).frames.slice(0..50))?;
+/// let fault = detector.push(&framefold::Sequence::new(vec![50.0, 0.0, 0.0], &[3])?)?;
+/// assert!(fault.alarms[0] && detector.finish().is_some());
+/// # Ok::<(), framefold::Error>(())
+/// ```
 pub struct Detector {
     model: Model,
     watch: Watch,

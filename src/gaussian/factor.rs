@@ -4,7 +4,7 @@ use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
 use faer::{Accum, MatRef};
 use nalgebra::DMatrix;
 
-use crate::linalg::{cholesky_exact, dispatch, outer, product, threads_for, view, view_mut};
+use crate::linalg::{cholesky_exact, outer, product, threads_for, vectorised, view, view_mut};
 
 /// A row that keeps less than this share of its squared length depends on the rows above it.
 const DEPENDENT: f64 = 1e-22;
@@ -72,33 +72,26 @@ fn gram_schmidt<const N: usize>(m: MatRef<f64>, lengths: Option<&[f64]>) -> DMat
         column.iter_mut().zip(source.iter()).for_each(|(slot, value)| *slot = *value);
     }
     let mut factor = vec![0.0; rows * rows];
-    dispatch(
-        #[inline(always)]
-        || {
-            let (mut full, mut dots) = ([0.0; N], [0.0; N]);
-            for column in &columns {
-                for i in 0..N {
-                    full[i] += column[i] * column[i];
-                    dots[i] += column[i] * column[0];
-                }
+    vectorised!({
+        let (mut full, mut dots) = ([0.0; N], [0.0; N]);
+        for column in &columns {
+            for i in 0..N {
+                full[i] += column[i] * column[i];
+                dots[i] += column[i] * column[0];
             }
-            let full = lengths.unwrap_or(&full);
-            for k in 0..rows.min(N) {
-                let pivot = dots[k];
-                // Written so that NaN is kept, for the caller to find.
-                let inverse =
-                    if pivot <= DEPENDENT * full[k] + f64::MIN_POSITIVE { 0.0 } else { 1.0 / pivot };
-                let root = inverse.sqrt();
-                factor[k * rows..][k..rows]
-                    .iter_mut()
-                    .zip(&dots[k..])
-                    .for_each(|(slot, dot)| *slot = dot * root);
-                if k + 1 < rows.min(N) {
-                    dots = project_out(&mut columns, k, dots.map(|dot| dot * inverse));
-                }
+        }
+        let full = lengths.unwrap_or(&full);
+        for k in 0..rows.min(N) {
+            let pivot = dots[k];
+            // Written so that NaN is kept, for the caller to find.
+            let inverse = if pivot <= DEPENDENT * full[k] + f64::MIN_POSITIVE { 0.0 } else { 1.0 / pivot };
+            let root = inverse.sqrt();
+            factor[k * rows..][k..rows].iter_mut().zip(&dots[k..]).for_each(|(slot, dot)| *slot = dot * root);
+            if k + 1 < rows.min(N) {
+                dots = project_out(&mut columns, k, dots.map(|dot| dot * inverse));
             }
-        },
-    );
+        }
+    });
     DMatrix::from_vec(rows, rows, factor)
 }
 
@@ -202,12 +195,9 @@ pub(crate) fn add_scaled(y: &mut [f64], a: f64, x: &[f64]) {
 /// y += aMx, over as many leading columns as x has entries and as many leading rows as y has.
 #[inline]
 pub(crate) fn add_product(y: &mut [f64], a: f64, m: &DMatrix<f64>, x: &[f64]) {
-    dispatch(
-        #[inline(always)]
-        || {
-            for (column, x) in m.as_slice().chunks_exact(m.nrows().max(1)).zip(x) {
-                add_scaled(y, a * x, column);
-            }
-        },
-    );
+    vectorised!({
+        for (column, x) in m.as_slice().chunks_exact(m.nrows().max(1)).zip(x) {
+            add_scaled(y, a * x, column);
+        }
+    });
 }

@@ -20,7 +20,7 @@ pub use sigma::SigmaRule;
 pub(crate) use student::log_student;
 
 use crate::error::{Error, Result};
-use crate::linalg::{cholesky_exact, columns, dispatch, outer, symmetric_eigen, view};
+use crate::linalg::{cholesky_exact, columns, outer, symmetric_eigen, vectorised, view};
 use factor::{add_product, add_scaled, owned, squared_row_lengths, triangularise};
 
 /// N(mean, LLᵀ). The covariance may be singular.
@@ -157,10 +157,7 @@ fn log_density(point: &DVector<f64>, mean: &DVector<f64>, factor: &DMatrix<f64>)
 /// Whether no value is NaN or infinite.
 pub(crate) fn all_finite(values: &[f64]) -> bool {
     // The fold has no early exit, so it vectorises.
-    dispatch(
-        #[inline(always)]
-        || values.iter().fold(true, |all, value| all & value.is_finite()),
-    )
+    vectorised!(values.iter().fold(true, |all, value| all & value.is_finite()))
 }
 
 /// Fails, naming `what`, if a value is NaN or infinite.

@@ -4,6 +4,7 @@ use rayon::prelude::*;
 
 use crate::archive::FrameStore;
 use crate::error::Result;
+use crate::linalg::vectorised;
 use crate::sequence::{Depth, Scalar, Sequence, Values, with_depth, with_values};
 
 /// A weight for each of some training frames, by index. The weights sum to one.
@@ -29,30 +30,27 @@ const STRIP: usize = 4096;
 
 /// Writes the blend of values `start..` of `frames` into `out`, which is at most a strip long.
 fn mix<T: Scalar>(frames: &[(Values, f64)], start: usize, out: &mut [T]) {
-    crate::linalg::dispatch(
-        #[inline(always)]
-        || match frames.first().map(|(frame, _)| frame.depth()) {
-            Some(Depth::U8) => {
-                let mut sums = vec![0f32; out.len()];
-                for (frame, weight) in frames {
-                    let weight = *weight as f32;
-                    sums.iter_mut()
-                        .zip(&frame.bytes()[start..])
-                        .for_each(|(sum, &pixel)| *sum += weight * f32::from(pixel));
-                }
-                out.iter_mut().zip(sums).for_each(|(slot, sum)| *slot = T::nearest(sum.into()));
+    vectorised!(match frames.first().map(|(frame, _)| frame.depth()) {
+        Some(Depth::U8) => {
+            let mut sums = vec![0f32; out.len()];
+            for (frame, weight) in frames {
+                let weight = *weight as f32;
+                sums.iter_mut()
+                    .zip(&frame.bytes()[start..])
+                    .for_each(|(sum, &pixel)| *sum += weight * f32::from(pixel));
             }
-            _ => {
-                let mut sums = vec![0f64; out.len()];
-                for (frame, weight) in frames {
-                    with_values!(frame, values => for (sum, &value) in sums.iter_mut().zip(&values[start..]) {
-                        *sum += weight * Into::<f64>::into(value);
-                    });
-                }
-                out.iter_mut().zip(sums).for_each(|(slot, sum)| *slot = T::nearest(sum));
+            out.iter_mut().zip(sums).for_each(|(slot, sum)| *slot = T::nearest(sum.into()));
+        }
+        _ => {
+            let mut sums = vec![0f64; out.len()];
+            for (frame, weight) in frames {
+                with_values!(frame, values => for (sum, &value) in sums.iter_mut().zip(&values[start..]) {
+                    *sum += weight * Into::<f64>::into(value);
+                });
             }
-        },
-    );
+            out.iter_mut().zip(sums).for_each(|(slot, sum)| *slot = T::nearest(sum));
+        }
+    });
 }
 
 /// One frame of type `depth` for each blend.

@@ -1,15 +1,16 @@
 //! From a belief about the latents to a belief about the frame without its noise.
 
 use nalgebra::{DMatrix, DVector};
-use rand::RngCore;
+use rand::{Rng, RngCore};
+use rand_distr::StandardNormal;
 
 use super::atlas::Atlas;
 use super::update::{Part, Updater};
 use super::{Blend, tidy};
 use crate::basis::Measurement;
 use crate::error::Result;
+use crate::gaussian::Gaussian;
 use crate::gaussian::factor::{add_product, add_scaled, owned};
-use crate::gaussian::{Gaussian, perturb};
 use crate::linalg::{mul, product, side_by_side, solve_lower, solve_lower_transposed, translate, view};
 
 /// A training frame with less than this share of the heaviest one's weight is left out of a blend.
@@ -169,18 +170,18 @@ impl Atlas {
         let (mut coordinates, mut noise) = (DVector::zeros(size), DVector::zeros(size));
         let (mut totals, mut spread) =
             (DMatrix::zeros(1 + dim, self.charts.len()), DMatrix::zeros(size, draws.ncols()));
-        for ((draw, index), mut slot) in
-            draws.column_iter().zip(self.nearest(draws)).zip(spread.column_iter_mut())
-        {
+        let slots = spread.as_mut_slice().chunks_exact_mut(size);
+        for ((draw, index), slot) in draws.column_iter().zip(self.nearest(draws)).zip(slots) {
             let (chart, offset) = (&self.charts[index], draw - self.centres.column(index));
             // Past the edge of the training frames, a chart is not trusted to extrapolate.
-            let amounts =
+            let known =
                 (&offset * (2.0 / (self.locality.sqrt() * offset.norm()).max(2.0))).insert_row(0, 1.0);
-            let mean = chart.columns.columns(0, 1 + dim) * &amounts;
-            coordinates.axpy(share, &mean, 1.0);
-            noise.axpy(share, &chart.noise, 1.0);
-            totals.column_mut(index).axpy(share, &amounts, 1.0);
-            slot.copy_from(&perturb(mean, &chart.columns.columns_range(1 + dim..).into(), rng));
+            add_product(coordinates.as_mut_slice(), share, &chart.columns, known.as_slice());
+            add_scaled(noise.as_mut_slice(), share, chart.noise.as_slice());
+            totals.column_mut(index).axpy(share, &known, 1.0);
+            let mut amounts: Vec<f64> = known.data.into();
+            amounts.resize_with(chart.columns.ncols(), || rng.sample(StandardNormal));
+            add_product(slot, 1.0, &chart.columns, &amounts);
         }
         translate(&mut spread, -1.0, &coordinates);
         let used = totals.column_iter().enumerate().filter(|(_, total)| total[0] > 0.0);

@@ -8,6 +8,23 @@ use crate::state_space::Dynamics;
 
 /// The belief about the present state. For each frame call [`predict`](Self::predict), update the
 /// prediction by any means, and [`accept`](Self::accept) the result. For a lost frame, only predict.
+///
+/// ```
+/// use framefold::inference::{Filter, Unscented};
+/// use framefold::nalgebra::dmatrix;
+/// use framefold::prior::LinearPrior;
+/// use framefold::state_space::LinearObservation;
+///
+/// let (prior, sensor) = (LinearPrior::third_order(1, 1.0)?, LinearObservation::new(dmatrix![1.0], 1e-4));
+/// let rule = Unscented::default();
+/// let mut filter = Filter::new(prior.start.clone(), rule.rule)?;
+/// for (step, value) in [0.1, 0.2, 0.3].into_iter().enumerate() {
+///     let update = rule.update(&sensor, step, filter.predict(&prior)?, &[value])?;
+///     filter.accept(update.posterior)?;
+/// }
+/// assert!((filter.belief().mean[0] - 0.3).abs() < 0.02);
+/// # Ok::<(), framefold::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Filter {
     belief: Gaussian,

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 
 use super::chain::{Glide, Whitener};
 use crate::error::Result;
-use crate::gaussian::factor::add_scaled;
+use crate::gaussian::factor::{add_scaled, owned};
 use crate::kernel::Kernel;
 use crate::linalg::{
     add_outer, cholesky, columns, evenly_spaced, farthest_points, leading_eigen, mul, quantile, side_by_side,
@@ -57,12 +57,16 @@ pub(super) fn kernel_features(kernel: Kernel, centres: &DMatrix<f64>, frames: &D
     features
 }
 
+fn chunk(frames: &DMatrix<f64>, start: usize) -> DMatrix<f64> {
+    owned(view(frames).subcols(start, CHUNK.min(frames.ncols() - start)))
+}
+
 /// `work` on each [`CHUNK`] of the columns of `frames`, side by side.
 pub(super) fn in_chunks(
     frames: &DMatrix<f64>,
     work: impl Fn(DMatrix<f64>) -> DMatrix<f64> + Sync,
 ) -> DMatrix<f64> {
-    let part = |start: usize| work(frames.columns(start, CHUNK.min(frames.ncols() - start)).into());
+    let part = |start: usize| work(chunk(frames, start));
     side_by_side(&(0..frames.ncols().max(1)).into_par_iter().step_by(CHUNK).map(part).collect::<Vec<_>>())
 }
 
@@ -101,7 +105,7 @@ impl Moments {
             half => Par::rayon(half),
         };
         for first in (0..total).step_by(CHUNK) {
-            let values = features(frames.columns(first, CHUNK.min(total - first)).into());
+            let values = features(chunk(&frames, first));
             let spread = || {
                 columns(&values).for_each(|frame| add_scaled(sum.as_mut_slice(), 1.0, frame));
                 add_outer(&mut square, 1.0, view(&values), threads);

@@ -16,9 +16,19 @@ pub(crate) use gram::byte_distances;
 pub(crate) use minimise::minimise;
 pub(crate) use points::*;
 
-/// Runs `body`, compiled for the widest instructions that this processor has. Mark it
-/// `#[inline(always)]`. The bound matters: pulp would call any other closure through a shim that is
-/// compiled for the baseline alone.
+/// Compiles `$body` for each instruction set, and runs the best that the processor has. What it calls
+/// must be `#[inline(always)]` to share in that.
+macro_rules! vectorised {
+    ($body:expr) => {
+        $crate::linalg::dispatch(
+            #[inline(always)]
+            || $body,
+        )
+    };
+}
+pub(crate) use vectorised;
+
+/// The bound matters: pulp would call any other closure through a shim that is compiled for the baseline alone.
 #[inline(always)]
 pub(crate) fn dispatch<R>(body: impl FnOnce() -> R) -> R {
     pulp::Arch::new().dispatch(body)

@@ -3,7 +3,7 @@
 use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
 
-use super::{Real, cholesky, dispatch, mul_tr, outer, solve_cholesky, tr_mul, view};
+use super::{Real, cholesky, mul_tr, outer, solve_cholesky, tr_mul, vectorised, view};
 use crate::error::Result;
 
 /// A matrix of zeros whose pages are not touched until they are written.
@@ -46,9 +46,13 @@ pub(crate) fn blend_columns(points: &DMatrix<f64>, blend: &[(usize, f64)], out: 
 
 /// The mean of the points, and the points less their mean.
 pub(crate) fn centred(mut points: DMatrix<f64>) -> (DVector<f64>, DMatrix<f64>) {
-    let mean = points.column_mean();
-    translate(&mut points, -1.0, &mean);
-    (mean, points)
+    // Starting from the first point leaves a constant coordinate at exactly zero.
+    let first =
+        columns(&points).next().map_or_else(|| DVector::zeros(points.nrows()), DVector::from_column_slice);
+    translate(&mut points, -1.0, &first);
+    let rest = points.column_mean();
+    translate(&mut points, -1.0, &rest);
+    (first + rest, points)
 }
 
 /// The mean of xxᵀ over the points.
@@ -105,17 +109,14 @@ pub(crate) fn farthest_points(points: &DMatrix<f64>, count: usize) -> (Vec<usize
         chosen.push(next);
         let newest = &points.as_slice()[next * points.nrows()..][..points.nrows()];
         radius = 0.0;
-        dispatch(
-            #[inline(always)]
-            || {
-                for (i, (gap, point)) in gaps.iter_mut().zip(columns(points)).enumerate() {
-                    *gap = gap.min(squared_distance(point, newest));
-                    if *gap > radius {
-                        (next, radius) = (i, *gap);
-                    }
+        vectorised!({
+            for (i, (gap, point)) in gaps.iter_mut().zip(columns(points)).enumerate() {
+                *gap = gap.min(squared_distance(point, newest));
+                if *gap > radius {
+                    (next, radius) = (i, *gap);
                 }
-            },
-        );
+            }
+        });
         negligible = f64::max(negligible, 1e-12 * radius);
     }
     (chosen, radius)

@@ -12,6 +12,8 @@ use crate::sequence::Sequence;
 
 /// The paths that stand for the future when its moments have no closed form.
 const PATHS: usize = 512;
+/// The frames whose paths are held at one time.
+const BATCH: usize = 32;
 
 /// The predictive distribution of the frames that follow.
 #[derive(Clone, Debug)]
@@ -31,15 +33,24 @@ impl Model {
     }
 
     /// The so many `frames` that follow `past`.
+    ///
+    /// ```
+    /// # use framefold::{Model, Settings, scenes};
+    /// # let model = Model::fit(&[scenes::roll(300, 1).frames], &Settings::default())?;
+    /// let forecast = model.forecast(&scenes::roll(30, 2).frames, 20)?;
+    /// let doubt = |step| forecast.std.frame::<f64>(step)[0];
+    /// assert!(forecast.mean.len() == 20 && doubt(19) > doubt(0));
+    /// # Ok::<(), framefold::Error>(())
+    /// ```
     pub fn forecast(&self, past: &Sequence, frames: usize) -> Result<Forecast> {
         super::sample::check_length(frames)?;
         self.check_room(4 * frames)?;
         let (process, depth) = (&self.whole()?.process, real_depth(past.values().depth()));
         let (mut future, mut means, mut deviations) =
             (self.after(past)?.forecast(process, PATHS, true)?, Vec::new(), Vec::new());
-        for done in (0..frames).step_by(256) {
+        for done in (0..frames).step_by(BATCH) {
             self.progress.advance("forecasting", done, frames)?;
-            let estimates = future.by_ref().take(256.min(frames - done)).collect::<Result<Vec<_>>>()?;
+            let estimates = future.by_ref().take(BATCH.min(frames - done)).collect::<Result<Vec<_>>>()?;
             means.push(self.means(&estimates, depth)?);
             deviations.push(self.deviations(&estimates, depth)?);
         }

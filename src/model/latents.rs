@@ -20,6 +20,14 @@ pub struct Embedding {
 }
 
 /// Learns the inverse map f alone, which is quicker than a whole [`Model`], and applies it.
+///
+/// ```
+/// use framefold::{Settings, embed, scenes};
+///
+/// let found = embed(&[scenes::roll(400, 1).frames], &Settings { dim: Some(2), ..Settings::default() })?;
+/// assert_eq!(found.latents[0].shape(), (400, 2));
+/// # Ok::<(), framefold::Error>(())
+/// ```
 pub fn embed(sequences: &[Sequence], settings: &Settings) -> Result<Embedding> {
     settings.check()?;
     if settings.tiles || settings.dynamics.is_some() || settings.order.is_some() || settings.noise.is_some() {
@@ -69,6 +77,15 @@ impl Model {
     }
 
     /// ĝ of each row of `latents`.
+    ///
+    /// ```
+    /// # use framefold::{Model, Settings, scenes};
+    /// # let model = Model::fit(&[scenes::roll(300, 1).frames], &Settings::default())?;
+    /// let frames = scenes::roll(300, 1).frames;
+    /// let rebuilt = model.decode(&model.embed(&frames)?)?;
+    /// assert!(scenes::error(&rebuilt, &frames) < 0.5);
+    /// # Ok::<(), framefold::Error>(())
+    /// ```
     pub fn decode(&self, latents: &DMatrix<f64>) -> Result<Sequence> {
         self.check_latents(latents)?;
         self.check_room(latents.nrows())?;

@@ -5,7 +5,7 @@
 use rayon::prelude::*;
 
 use crate::error::Result;
-use crate::linalg::{dispatch, evenly_spaced};
+use crate::linalg::{evenly_spaced, vectorised};
 use crate::progress::Progress;
 use crate::sequence::{Depth, Scalar, Sequence, Values};
 use crate::tiles::{denoise, noise_level};
@@ -43,23 +43,19 @@ impl Line {
         estimate.values().copy_to(index * len, &mut self.own);
         estimate.values().copy_to((index - usize::from(y > 0)) * len, above);
         estimate.values().copy_to((index + usize::from(y + 1 < height)) * len, below);
-        dispatch(
-            #[inline(always)]
-            || {
-                for (((sum, own), above), below) in
-                    self.edges.iter_mut().zip(&self.own).zip(&*above).zip(&*below)
+        vectorised!({
+            for (((sum, own), above), below) in self.edges.iter_mut().zip(&self.own).zip(&*above).zip(&*below)
+            {
+                *sum = (own - above).powi(2) + (own - below).powi(2);
+            }
+            for first in [0, channels] {
+                for ((sum, left), right) in
+                    self.edges[first..].iter_mut().zip(&self.own).zip(&self.own[channels..])
                 {
-                    *sum = (own - above).powi(2) + (own - below).powi(2);
+                    *sum += (left - right).powi(2);
                 }
-                for first in [0, channels] {
-                    for ((sum, left), right) in
-                        self.edges[first..].iter_mut().zip(&self.own).zip(&self.own[channels..])
-                    {
-                        *sum += (left - right).powi(2);
-                    }
-                }
-            },
-        );
+            }
+        });
     }
 }
 
@@ -72,13 +68,10 @@ fn changed(estimate: &Sequence, other: &Sequence, change: impl Fn(&mut Line) + S
             || Line::new(len),
             |line, (index, out)| {
                 line.load(estimate, other, index);
-                dispatch(
-                    #[inline(always)]
-                    || {
-                        change(line);
-                        out.iter_mut().zip(&line.own).for_each(|(slot, &value)| *slot = T::nearest(value));
-                    },
-                );
+                vectorised!({
+                    change(line);
+                    out.iter_mut().zip(&line.own).for_each(|(slot, &value)| *slot = T::nearest(value));
+                });
             },
         );
         values.into()

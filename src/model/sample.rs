@@ -18,6 +18,15 @@ const MOST_FRAMES: usize = 100_000_000;
 const HANDOVER: usize = 10;
 
 /// How to draw a sample.
+///
+/// ```
+/// use framefold::{Model, SampleOptions, Settings, scenes};
+///
+/// let model = Model::fit_for_sampling(&[scenes::flag(100, 16, 15.0, 1).frames], &Settings::default())?;
+/// let options = SampleOptions { frames: 60, looped: true, ..SampleOptions::default() };
+/// assert_eq!(model.sample_with(&options)?.frames.len(), 60);
+/// # Ok::<(), framefold::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct SampleOptions {
     /// Its length.

@@ -7,6 +7,14 @@ use crate::sequence::{Sequence, describe_shape};
 
 impl Model {
     /// log p(sequence) in nats. Missing values are integrated out.
+    ///
+    /// ```
+    /// # use framefold::{Model, Settings, scenes};
+    /// # let model = Model::fit(&[scenes::roll(300, 1).frames], &Settings::default())?;
+    /// let frames = scenes::roll(300, 1).frames;
+    /// assert!(model.log_evidence(&frames)? > model.log_evidence(&scenes::with_noise(&frames, 0.5, 2))?);
+    /// # Ok::<(), framefold::Error>(())
+    /// ```
     pub fn log_evidence(&self, sequence: &Sequence) -> Result<f64> {
         Ok(self.log_evidence_by_frame(sequence)?.iter().sum())
     }

@@ -22,6 +22,16 @@ pub enum DynamicsKind {
 
 /// How to fit a model. What is left as `None` is chosen from the data, and a fitted model's
 /// [`settings`](crate::Model::settings) give the same model again.
+///
+/// ```
+/// use framefold::{KernelKind, Model, Settings, scenes};
+///
+/// let given = Settings { kernel: Some(KernelKind::Linear), ..Settings::default() };
+/// let model = Model::fit(&[scenes::roll(300, 1).frames], &given)?;
+/// assert!(model.settings().dim.is_some());
+/// println!("{}", model.summary());
+/// # Ok::<(), framefold::Error>(())
+/// ```
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "cli", derive(clap::Args), command(next_help_heading = "Model (what is not given is chosen from the data)", about = None, long_about = None))]
 #[serde(default, deny_unknown_fields)]

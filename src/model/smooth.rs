@@ -38,19 +38,27 @@ pub struct Smoothed {
 }
 
 impl Smoothed {
-    /// Pieces on the time grid, joined and cut down to the rows of `input`.
-    fn join(input: &Sequence, pieces: Vec<Self>) -> Result<Self> {
-        let join = |parts: Option<Vec<Sequence>>| {
-            parts.map(|parts| input.pick_rows(&Sequence::concat(&parts)?)).transpose()
-        };
+    /// The pieces, one after another.
+    pub(super) fn concat(mut pieces: Vec<Self>) -> Result<Self> {
+        if pieces.len() == 1 {
+            return Ok(pieces.remove(0));
+        }
+        let std: Option<Vec<_>> = pieces.iter().map(|piece| piece.std.clone()).collect();
         let latents: Option<Vec<_>> =
             pieces.iter().map(|piece| piece.latents.as_ref().map(DMatrix::transpose)).collect();
         Ok(Self {
-            mean: input.pick_rows(&Sequence::concat(
-                &pieces.iter().map(|piece| piece.mean.clone()).collect::<Vec<_>>(),
-            )?)?,
-            std: join(pieces.iter().map(|piece| piece.std.clone()).collect())?,
-            latents: latents.map(|parts| own_rows(input, &side_by_side(&parts))).transpose()?,
+            mean: Sequence::concat(&pieces.into_iter().map(|piece| piece.mean).collect::<Vec<_>>())?,
+            std: std.map(|parts| Sequence::concat(&parts)).transpose()?,
+            latents: latents.map(|parts| side_by_side(&parts).transpose()),
+        })
+    }
+
+    /// Of a result on the time grid, the rows of `input`.
+    fn at_rows(self, input: &Sequence) -> Result<Self> {
+        Ok(Self {
+            mean: input.pick_rows(&self.mean)?,
+            std: self.std.map(|std| input.pick_rows(&std)).transpose()?,
+            latents: self.latents.map(|latents| own_rows(input, &latents.transpose())).transpose()?,
         })
     }
 }
@@ -63,6 +71,16 @@ impl From<tiles::Smoothed> for Smoothed {
 
 /// Smooths a sequence with a model learned from that very sequence. For video that is a grid of
 /// tiles, unless `settings` ask for other parts.
+///
+/// ```
+/// use framefold::{Sequence, Settings, smooth};
+///
+/// let mut wave: Vec<f64> = (0..200).map(|t| (0.2 * f64::from(t)).sin()).collect();
+/// wave[100..104].fill(f64::NAN);
+/// let filled = smooth(&Sequence::new(wave, &[])?, &Settings::default(), false)?.mean;
+/// assert!((filled.frame::<f64>(102)[0] - 20.4f64.sin()).abs() < 0.05);
+/// # Ok::<(), framefold::Error>(())
+/// ```
 pub fn smooth(sequence: &Sequence, settings: &Settings, with_std: bool) -> Result<Smoothed> {
     settings.check()?;
     if sequence.image_shape().is_some() && settings.names_only("tiles") {
@@ -97,7 +115,7 @@ impl Model {
             pieces.push(piece);
             Ok(())
         })?;
-        Smoothed::join(&input, pieces)
+        Smoothed::concat(pieces)?.at_rows(&input)
     }
 
     /// As [`smooth`](Self::smooth), giving the result to `sink` in pieces, so that it need not fit in memory.
@@ -111,6 +129,27 @@ impl Model {
             return sink(self.smooth_whole(sequence, with_std)?);
         }
         self.smooth_grid(&self.admit(sequence)?, with_std, sink)
+    }
+
+    /// The `estimates` of `input` in its own units, with what ĝ missed put back by `restore`.
+    pub(super) fn finish(
+        &self,
+        estimates: &[Estimate],
+        input: &Sequence,
+        with_std: bool,
+        restore: impl FnOnce(Sequence) -> Result<Sequence>,
+    ) -> Result<Smoothed> {
+        let (depth, source) = (
+            real_depth(input.values().depth()),
+            Source { depth: input.pixel_depth(), ..input.source.clone() },
+        );
+        let (mean, std) =
+            (self.means(estimates, depth)?, with_std.then(|| self.deviations(estimates, depth)).transpose()?);
+        Ok(Smoothed {
+            mean: if self.settings().paper { mean } else { restore(mean)? }.with_source(source.clone()),
+            std: std.map(|std| std.with_source(source)),
+            latents: Some(latents_of(estimates).transpose()),
+        })
     }
 
     fn smooth_grid(
@@ -132,7 +171,7 @@ impl Model {
                 return denoiser.finish()?.into_iter().try_for_each(|piece| sink(piece.into()));
             }
         };
-        let (narrow, depth) = (whole.basis.units.is_narrow(), real_depth(frames.values().depth()));
+        let narrow = whole.basis.units.is_narrow();
         let calm =
             if narrow && frames.image_shape().is_none() { without_spikes(frames)? } else { frames.clone() };
         // A wide frame shows its own noise level, in its remainder.
@@ -164,19 +203,9 @@ impl Model {
             for estimates in cores.par_iter().map(estimate).collect::<Result<Vec<_>>>()? {
                 for estimates in estimates.chunks(((1 << 25) / frames.width()).max(32)) {
                     let input = frames.slice(done..done + estimates.len());
-                    let source = Source { depth: input.pixel_depth(), ..input.source.clone() };
-                    let std = with_std
-                        .then(|| self.deviations(estimates, depth))
-                        .transpose()?
-                        .map(|std| std.with_source(source.clone()));
-                    let mean = self.means(estimates, depth)?;
-                    let mean = if self.settings().paper {
-                        mean
-                    } else {
-                        restorer.batch(&input, mean, &self.progress)?
-                    }
-                    .with_source(source);
-                    sink(Smoothed { mean, std, latents: Some(latents_of(estimates).transpose()) })?;
+                    sink(self.finish(estimates, &input, with_std, |mean| {
+                        restorer.batch(&input, mean, &self.progress)
+                    })?)?;
                     done += estimates.len();
                     self.progress.advance("smoothing", done, frames.len())?;
                 }

@@ -13,6 +13,16 @@ const KIND: &str = "model";
 
 impl Model {
     /// Writes the model, with the frames that it keeps, to one file. It appears whole or not at all.
+    ///
+    /// ```
+    /// # use framefold::{Model, Settings, scenes};
+    /// # let model = Model::fit(&[scenes::roll(300, 1).frames], &Settings::default())?;
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// let path = folder.path().join("roll.ffm");
+    /// model.save(&path)?;
+    /// assert_eq!(Model::load(&path)?.shape(), [3]);
+    /// # Ok::<(), framefold::Error>(())
+    /// ```
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         archive::save(path.as_ref(), KIND, &*self.fitted, &[&self.frames])
     }

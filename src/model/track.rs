@@ -3,13 +3,16 @@
 use nalgebra::DMatrix;
 
 use super::follow::Follower;
-use super::render::latents_of;
+
 use super::restore::Restorer;
-use super::{Body, Model};
+use super::{Body, Model, Smoothed};
 use crate::error::Result;
-use crate::generator::real_depth;
+
 use crate::sequence::{Sequence, Source};
-use crate::tiles::TileState;
+use crate::tiles::{Filtered, TileState};
+
+/// The frames whose estimates are held at one time.
+const BATCH: usize = 1024;
 
 /// What a [`Tracker`] made of some frames.
 #[derive(Clone, Debug)]
@@ -70,49 +73,31 @@ impl Tracker {
 
     /// Takes the next frames, one or many.
     pub fn push(&mut self, frames: &Sequence) -> Result<Tracked> {
-        let (model, input) = (&self.model, self.model.admit(frames)?);
-        let (mean, std, latents) = match (&mut self.state, &model.fitted.body) {
-            (State::Tiled(state), Body::Tiled(tiles)) => {
-                let step = |t: usize| {
-                    model
-                        .progress
-                        .check()
-                        .and_then(|()| tiles.filter(state, &input.slice(t..t + 1), self.with_std))
-                };
-                let (means, deviations): (Vec<_>, Vec<_>) = (0..input.len())
-                    .map(step)
-                    .map(|step| step.map(|step| (step.frame, step.deviations)))
-                    .collect::<Result<_>>()?;
-                (
-                    Sequence::concat(&means)?,
-                    deviations
-                        .into_iter()
-                        .collect::<Option<Vec<_>>>()
-                        .map(|parts| Sequence::concat(&parts))
-                        .transpose()?,
-                    None,
-                )
-            }
-            (State::Whole(follower, restorer), _) => {
-                let (estimates, depth) = (
-                    follower.advance(model.whole()?, &input, Some(self.with_std), &model.progress)?,
-                    real_depth(input.values().depth()),
-                );
-                let (mean, std) = (
-                    model.means(&estimates, depth)?,
-                    self.with_std.then(|| model.deviations(&estimates, depth)).transpose()?,
-                );
-                (
-                    if model.settings().paper { mean } else { restorer.causal(&input, mean)? },
-                    std,
-                    Some(latents_of(&estimates).transpose()),
-                )
-            }
-            (State::Tiled(_), Body::Whole(_)) => unreachable!("a tracker's state is made from its own model"),
-        };
+        let input = self.model.admit(frames)?;
+        let size = if matches!(self.state, State::Tiled(_)) { 1 } else { BATCH };
+        let piece = |first: usize| self.advance(&input.slice(first..input.len().min(first + size)));
+        let pieces = (0..input.len()).step_by(size).map(piece).collect::<Result<_>>()?;
+        let Smoothed { mean, std, latents } = Smoothed::concat(pieces)?;
         let sourced = |frames: Sequence| {
             frames.with_source(Source { depth: input.pixel_depth(), ..input.source.clone() })
         };
         Ok(Tracked { mean: sourced(mean), std: std.map(sourced), latents })
+    }
+
+    fn advance(&mut self, input: &Sequence) -> Result<Smoothed> {
+        let model = &self.model;
+        match (&mut self.state, &model.fitted.body) {
+            (State::Tiled(state), Body::Tiled(tiles)) => {
+                model.progress.check()?;
+                let Filtered { frame, deviations, .. } = tiles.filter(state, input, self.with_std)?;
+                Ok(Smoothed { mean: frame, std: deviations, latents: None })
+            }
+            (State::Whole(follower, restorer), _) => {
+                let estimates =
+                    follower.advance(model.whole()?, input, Some(self.with_std), &model.progress)?;
+                model.finish(&estimates, input, self.with_std, |mean| restorer.causal(input, mean))
+            }
+            (State::Tiled(_), Body::Whole(_)) => unreachable!("a tracker's state is made from its own model"),
+        }
     }
 }

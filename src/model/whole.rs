@@ -6,8 +6,8 @@ use crate::basis::Basis;
 use crate::generator::Interpolator;
 use crate::inverse::{Expansion, InverseMap};
 use crate::linalg::quantile;
-use crate::prior::Timeline;
 use crate::process::{Normal, Process};
+use crate::timeline::Timeline;
 
 /// The inverse map f.
 #[derive(Debug, Serialize, Deserialize)]

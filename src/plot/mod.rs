@@ -31,8 +31,8 @@ use self::canvas::Canvas;
 use crate::disk::{check_destination, write_atomically};
 use crate::error::{Error, Result};
 use crate::model::{Forecast, Smoothed};
-use crate::prior::Timeline;
 use crate::sequence::Sequence;
+use crate::timeline::Timeline;
 
 const WIDTH: f32 = 1000.0;
 

@@ -57,7 +57,7 @@ impl Remainder {
 
 /// One Gaussian belief, with or without a record for the smoother.
 pub(super) enum Single {
-    Causal(Filter),
+    Causal(Box<Filter>),
     /// A restart ends one chain and begins another. Each ended one has a last step that was never seen.
     Recorded {
         current: Box<Smoother>,
@@ -90,7 +90,7 @@ impl Single {
     /// Replaces this step's prediction with `start`.
     fn restart(&mut self, start: Gaussian, dynamics: &dyn Dynamics) -> Result<()> {
         match self {
-            Self::Causal(filter) => *filter = Filter::new(start, SigmaRule::default())?,
+            Self::Causal(filter) => **filter = Filter::new(start, SigmaRule::default())?,
             Self::Recorded { current, ended } => ended.push(
                 std::mem::replace(&mut **current, Smoother::new(start, SigmaRule::default())?).finish(),
             ),
@@ -134,7 +134,7 @@ impl Forward {
                     true => {
                         Single::Recorded { current: Box::new(Smoother::new(start, rule)?), ended: Vec::new() }
                     }
-                    false => Single::Causal(Filter::new(start, rule)?),
+                    false => Single::Causal(Box::new(Filter::new(start, rule)?)),
                 })
             }
         };

@@ -3,13 +3,16 @@
 mod forecast;
 mod forward;
 mod novelty;
+mod patches;
 mod smooth;
+mod watch;
 
 use nalgebra::DMatrix;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use forward::{Forward, Term};
-pub(crate) use novelty::{Normal, Novelty, Watch};
+pub(crate) use novelty::{Normal, Novelty};
+pub(crate) use watch::Watch;
 
 use self::forward::Remainder;
 

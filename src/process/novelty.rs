@@ -1,24 +1,13 @@
-//! The ways in which a frame can stray from its prediction, and how far normal frames do.
+//! How far normal frames stray from their predictions, and a frame measured against that.
 
-use std::collections::VecDeque;
-
-use nalgebra::{DMatrix, DVector, Matrix4, Vector4};
+use nalgebra::DVector;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::{Forward, Process};
-use crate::basis::{Basis, Measurement, Reduced, Sight, Summary};
-use crate::error::Result;
-use crate::gaussian::Settled;
-use crate::gaussian::factor::whiten;
-use crate::linalg::{
-    cholesky, columns, evenly_spaced, mul, outer, solve_lower, solve_lower_transposed, view,
-};
-
-/// The innovations whose mean shows a drift.
-const WINDOW: usize = 10;
-/// Errors are pooled over squares of about this share of a picture's side.
-const PATCH: f64 = 1.0 / 12.0;
+use super::patches::{fit_blur, pooled, sharp_squares};
+use super::watch::{Signs, Strayed};
+use crate::basis::Basis;
+use crate::linalg::evenly_spaced;
 
 /// Beside its own usual error, every place in a picture is allowed this many times the mean over all
 /// places, both as that usually is and as it is in the present frame.
@@ -28,161 +17,6 @@ const RESTLESSNESS: f32 = 2.0;
 /// understate their spread by about this factor. Its worst patch, the second sign, is judged within its frame.
 const SCENE_CHANGE: f64 = 1.75;
 const PATCH_SIGN: usize = 1;
-
-/// The logarithms of mean squares: of the whitened innovation, of its recent mean, and of its part
-/// in the latents. They are NaN where nothing was seen.
-#[derive(Clone, Copy)]
-struct Signs {
-    surprise: f64,
-    drift: f64,
-    swerve: f64,
-}
-
-/// A pass that watches the innovations.
-pub(crate) struct Watch {
-    pub forward: Forward,
-    recent: VecDeque<DVector<f64>>,
-    /// The factor of the innovation's covariance.
-    factor: Settled<DMatrix<f64>, 2>,
-}
-
-/// How one frame strayed.
-pub(crate) struct Strayed {
-    signs: Signs,
-    /// The error of the prediction, as a reduced frame.
-    innovation: Vec<f32>,
-    /// What no choice of coordinates could make of a wide picture; otherwise each value's own share of the above.
-    errors: Vec<f32>,
-}
-
-impl Watch {
-    pub fn new(process: &Process) -> Result<Self> {
-        Ok(Self { forward: Forward::new(process, 0.0)?, recent: VecDeque::new(), factor: Settled::default() })
-    }
-
-    /// Takes in the next frames, both as they were reduced and as they were measured.
-    pub fn push(
-        &mut self,
-        process: &Process,
-        basis: &Basis,
-        reduced: &Reduced,
-        frames: &[Measurement],
-    ) -> Result<Vec<Strayed>> {
-        let (mut expected, mut signs) = (Vec::new(), Vec::new());
-        for frame in frames {
-            self.forward.predict(process)?;
-            let (estimate, has_past) = (self.forward.expect(process)?, !self.recent.is_empty());
-            let before = self.forward.latents(process)?;
-            self.forward.update(process, frame)?;
-            let moved = self.forward.latents(process)?.mean - &before.mean;
-            let swerve = ((whiten(&before.factor, DMatrix::from_columns(&[moved])).norm_squared() + 1.0)
-                / before.dim() as f64)
-                .ln();
-            let spread = estimate.spread.unwrap_or_else(|| DMatrix::zeros(process.size(), 0));
-            let ([surprise, drift], blame) =
-                self.judge(frame, &estimate.coordinates, spread, &estimate.noise)?;
-            signs.push((Signs { surprise, drift, swerve }, blame));
-            // With no past there was no prediction to be wrong.
-            expected.push(if has_past || frame.values.len() != process.size() {
-                estimate.coordinates
-            } else {
-                frame.values.clone()
-            });
-        }
-        let (own, predicted) =
-            (basis.unproject(&basis.project(reduced)), basis.unproject(&DMatrix::from_columns(&expected)));
-        let frames = reduced.frames().zip(&reduced.summaries).zip(columns(&own).zip(columns(&predicted)));
-        let strayed = |((signs, blame), ((seen, summary), (own, predicted))): (_, ((_, &Summary), _))| {
-            let less = |a: &[f32], b: &[f32]| {
-                let mut errors: Vec<f32> = a.iter().zip(b).map(|(a, b)| (a - b).clamp(-1e12, 1e12)).collect();
-                let shares = errors.iter_mut().zip(summary.shares.iter().flatten());
-                shares.filter(|(_, share)| **share <= 0.999).for_each(|(error, _)| *error = 0.0);
-                errors
-            };
-            let errors = match (basis.units.is_narrow(), basis.units.picture()) {
-                (true, _) => blame,
-                (false, Some(_)) => less(seen, own),
-                (false, None) => less(seen, predicted),
-            };
-            Strayed { signs, innovation: less(own, predicted), errors }
-        };
-        Ok(signs.into_iter().zip(frames).map(strayed).collect())
-    }
-
-    fn judge(
-        &mut self,
-        frame: &Measurement,
-        mean: &DVector<f64>,
-        spread: DMatrix<f64>,
-        noise: &DVector<f64>,
-    ) -> Result<([f64; 2], Vec<f32>)> {
-        if frame.seen() == 0 {
-            return Ok(([f64::NAN; 2], vec![0.0; mean.len()]));
-        }
-        let (error, spread, noise) = match &frame.sight {
-            Sight::Mixed(mixing) => (
-                &frame.values - &**mixing * mean,
-                mul(mixing, &spread),
-                DVector::repeat(mixing.nrows(), noise.mean()),
-            ),
-            // A value that is missing has so much noise that it counts for nothing.
-            _ => (
-                &frame.values - mean,
-                spread,
-                DVector::from_fn(noise.len(), |i, _| noise[i] / frame.weight(i).max(1e-30)),
-            ),
-        };
-        let noise = DMatrix::from_diagonal(&noise);
-        let factor = self.factor.try_get([&spread, &noise], || cholesky(&(outer(view(&spread)) + &noise)))?;
-        let white = solve_lower(factor, DMatrix::from_columns(&[error]));
-        // S⁻¹e is each value's error given all the others, which singles out a faulty sensor.
-        let blame = solve_lower_transposed(factor, white.clone())
-            .map(|pull| if self.recent.is_empty() { 0.0 } else { pull.clamp(-1e12, 1e12) as f32 });
-        let white: DVector<f64> = white.column(0).into();
-        self.recent.retain(|earlier| earlier.len() == white.len());
-        self.recent.truncate(WINDOW - 1);
-        let (seen, own) = (frame.seen() as f64, white.norm_squared());
-        self.recent.push_front(white);
-        let drift = self.recent.iter().sum::<DVector<f64>>().norm_squared() / self.recent.len() as f64;
-        // With few channels the logarithm has a long tail towards zero, which the offset trims.
-        Ok(([own, drift].map(|square| ((square + 1.0) / seen).ln()), blame.data.into()))
-    }
-}
-
-/// Each value of a picture, but for its top and sides, with its index and the four values to its left and above.
-fn with_neighbours(
-    values: &[f32],
-    [_, width, channels]: [usize; 3],
-) -> impl Iterator<Item = (usize, [f32; 4])> {
-    let row = width * channels;
-    let inner =
-        (row..values.len()).step_by(row).flat_map(move |start| start + channels..start + row - channels);
-    inner.map(move |i| {
-        (i, [values[i - channels], values[i - row - channels], values[i - row], values[i - row + channels]])
-    })
-}
-
-/// The mean of `values` over the square about each pixel, and over its channels.
-fn pooled(values: &[f32], [height, width, channels]: [usize; 3]) -> Vec<f32> {
-    let reach = (0.5 * PATCH * ((height * width) as f64).sqrt()) as usize;
-    // A table of sums from the top left corner.
-    let mut sums = vec![0f64; (height + 1) * (width + 1)];
-    for (y, row) in values.chunks(width * channels).enumerate() {
-        let mut along = 0.0;
-        for (x, pixel) in row.chunks(channels).enumerate() {
-            along += f64::from(pixel.iter().sum::<f32>());
-            sums[(y + 1) * (width + 1) + x + 1] = sums[y * (width + 1) + x + 1] + along;
-        }
-    }
-    let mean = |i: usize| {
-        let span = |at: usize, len: usize| (at.saturating_sub(reach), len.min(at + reach + 1));
-        let ((top, bottom), (left, right), at) =
-            (span(i / width, height), span(i % width, width), |y: usize, x: usize| sums[y * (width + 1) + x]);
-        ((at(bottom, right) - at(top, right) - at(bottom, left) + at(top, left)).max(0.0)
-            / ((bottom - top) * (right - left) * channels) as f64) as f32
-    };
-    (0..height * width).map(mean).collect()
-}
 
 /// How far held-out normal frames strayed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -223,19 +57,8 @@ impl Normal {
             usual_move,
         };
         if let Some(layout) = picture {
-            let (mut moment, mut cross) = (Matrix4::identity() * 1e-9, Vector4::zeros());
-            for errors in evenly_spaced(held.len(), 16).into_iter().map(|t| &held[t].errors) {
-                for (i, near) in with_neighbours(errors, layout) {
-                    let near = Vector4::from(near).cast::<f64>();
-                    moment += near * near.transpose();
-                    cross += near * f64::from(errors[i]);
-                }
-            }
-            normal.blur = moment
-                .cholesky()
-                .map_or(Vector4::zeros(), |factor| factor.solve(&cross))
-                .cast::<f32>()
-                .into();
+            normal.blur =
+                fit_blur(evenly_spaced(held.len(), 16).into_iter().map(|t| &held[t].errors[..]), layout);
         }
         let maps: Vec<Vec<f32>> = held.par_iter().map(|frame| normal.squares(frame, basis)).collect();
         let mut usual = vec![1e-8; maps[0].len()];
@@ -267,11 +90,7 @@ impl Normal {
         let Some(layout) = basis.units.picture() else {
             return frame.errors.iter().map(|error| error * error).collect();
         };
-        let mut squares = vec![0.0; frame.errors.len()];
-        with_neighbours(&frame.errors, layout).for_each(|(i, near)| {
-            squares[i] = (frame.errors[i] - Vector4::from(near).dot(&Vector4::from(self.blur))).powi(2)
-        });
-        pooled(&squares, layout)
+        pooled(&sharp_squares(&frame.errors, self.blur, layout), layout)
     }
 
     pub fn compare(&self, frame: &Strayed, basis: &Basis) -> Novelty {

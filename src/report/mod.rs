@@ -40,6 +40,13 @@ impl Model {
     /// One HTML page that shows what the model learned. It needs no network and no other file.
     ///
     /// It holds small copies of training frames, so share it only where those may go.
+    ///
+    /// ```
+    /// # use framefold::{Model, Settings, scenes};
+    /// # let model = Model::fit(&[scenes::roll(300, 1).frames], &Settings::default())?;
+    /// assert!(model.report()?.contains("</html>"));
+    /// # Ok::<(), framefold::Error>(())
+    /// ```
     pub fn report(&self) -> Result<String> {
         let summary = self.summary();
         let mut body = section("settings", "What was learned", Ok(facts(&summary)))?;

@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use super::{Crop, Scalar, Sequence, Source, Values, check_memory, describe_shape, image_shape, with_values};
 use crate::error::{Error, Result};
-use crate::linalg::dispatch;
+use crate::linalg::vectorised;
 
 fn dimensions(images: &Sequence) -> [usize; 3] {
     images.image_shape().unwrap_or([1, 1, images.width()])
@@ -61,14 +61,11 @@ pub(crate) fn without_idle_colour(images: &Sequence) -> Option<Sequence> {
         // The fold has no early exit, so it vectorises.
         let equal = |run: &[[T; 3]]| run.iter().fold(true, |all, [r, g, b]| all & (r == g) & (g == b));
         let pixels = values.as_chunks::<3>().0;
-        dispatch(
-            #[inline(always)]
-            || {
-                let mut grey = pixels.chunks(4096).all(equal).then(|| vec![T::zeroed(); pixels.len()])?;
-                grey.iter_mut().zip(pixels).for_each(|(slot, pixel)| *slot = pixel[0]);
-                Some(grey)
-            },
-        )
+        vectorised!({
+            let mut grey = pixels.chunks(4096).all(equal).then(|| vec![T::zeroed(); pixels.len()])?;
+            grey.iter_mut().zip(pixels).for_each(|(slot, pixel)| *slot = pixel[0]);
+            Some(grey)
+        })
     }
     let &[height, width, 3] = images.shape() else { return None };
     let values = with_values!(images.values(), values => shared(values)?.into());

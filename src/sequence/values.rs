@@ -5,7 +5,7 @@ use std::ops::Range;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::linalg::dispatch;
+use crate::linalg::vectorised;
 
 /// The type in which values are stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -173,7 +173,7 @@ impl Values {
     pub fn copy_to<T: Scalar>(&self, start: usize, out: &mut [T]) {
         with_values!(self, values => {
             let pairs = values[start..start + out.len()].iter().zip(out);
-            dispatch(#[inline(always)] || pairs.for_each(|(&value, slot)| *slot = T::nearest(Into::<f64>::into(value))))
+            vectorised!(pairs.for_each(|(&value, slot)| *slot = T::nearest(Into::<f64>::into(value))))
         })
     }
 

@@ -6,7 +6,8 @@ use nalgebra::DMatrix;
 use rayon::prelude::*;
 
 use crate::linalg::{quantile, smallest, squared_distance};
-use crate::prior::{Graph, Timeline};
+use crate::prior::Graph;
+use crate::timeline::Timeline;
 
 /// The shortest and longest fade, in frames.
 const FADES: (usize, usize) = (6, 20);

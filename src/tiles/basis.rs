@@ -5,10 +5,12 @@
 use std::f64::consts::PI;
 
 use faer::{Mat, MatMut, MatRef, Side};
+use nalgebra::DMatrix;
 
 use super::lanes::{
     LANES, Lanes, Series, ZERO, combine, lagged_products, matrix, matrix_mut, multiply, transform,
 };
+use crate::linalg::columns;
 
 /// The most cosines that are rotated. The rest hold too little to repay the eigenproblem.
 pub(super) const ROTATED: usize = 24;
@@ -35,21 +37,25 @@ impl Cosines {
             sides.iter().rev().map(move |&side| {
                 let digit = index % side;
                 index /= side;
-                (digit as f64, side as f64)
+                (digit, side)
             })
         };
+        let wave = |side: usize, k: usize, x: usize| {
+            (if k == 0 { 1.0 } else { 2.0 } / side as f64).sqrt()
+                * (PI * k as f64 * (x as f64 + 0.5) / side as f64).cos()
+        };
+        let times = |basis: DMatrix<f64>, &side: &usize| {
+            basis.kronecker(&DMatrix::from_fn(side, side, |x, k| wave(side, k, x)))
+        };
         let mut vectors = vec![ZERO; LANES];
-        for (k, vector) in vectors.iter_mut().enumerate().take(live) {
-            for (pixel, value) in vector.iter_mut().enumerate().take(live) {
-                let wave = |((k, side), (x, _)): ((f64, f64), (f64, f64))| {
-                    (if k == 0.0 { 1.0 } else { 2.0 } / side).sqrt() * (PI * k * (x + 0.5) / side).cos()
-                };
-                *value = axes(k).zip(axes(pixel)).map(wave).product::<f64>() as f32;
-            }
+        for (vector, column) in
+            vectors.iter_mut().zip(columns(&sides.iter().fold(DMatrix::identity(1, 1), times)))
+        {
+            vector.iter_mut().zip(column).for_each(|(slot, &value)| *slot = value as f32);
         }
         Self {
             by_pixel: (0..LANES).map(|pixel| std::array::from_fn(|k| vectors[k][pixel])).collect(),
-            frequencies: (0..live).map(|k| axes(k).map(|(k, side)| k / side).sum()).collect(),
+            frequencies: (0..live).map(|k| axes(k).map(|(k, side)| k as f64 / side as f64).sum()).collect(),
             vectors,
         }
     }

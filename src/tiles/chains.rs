@@ -5,7 +5,8 @@
 
 use std::ops::Range;
 
-use super::lanes::{LANES, Lanes, Series, ZERO, lagged_products, total, vectorised};
+use super::lanes::{LANES, Lanes, Series, ZERO, lagged_products, total};
+use crate::linalg::vectorised;
 
 /// The frames that share one process variance.
 const BLOCK: usize = 2;

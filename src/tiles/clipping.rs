@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use rayon::prelude::*;
 use statrs::distribution::{Continuous, ContinuousCDF, Normal};
 
-use super::lanes::vectorised;
+use crate::linalg::vectorised;
 use crate::sequence::{Scalar, Sequence, with_values};
 
 /// Beyond this many standard deviations from a limit there is no bias.

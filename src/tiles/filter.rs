@@ -10,12 +10,12 @@ use super::Tiles;
 use super::basis::Cosines;
 use super::chains::{Belief, rescaling, tile_rescaling};
 use super::grid::Grid;
-use super::lanes::{LANES, Lanes, Series, ZERO, combine, missing_lanes, set_lanes, total, vectorised};
+use super::lanes::{LANES, Lanes, Series, ZERO, combine, missing_lanes, set_lanes, total};
 use super::noise::{measure, overall};
 use super::passes::Tile;
 use super::plane::Plane;
 use crate::error::{Error, Result};
-use crate::linalg::{cholesky, log_determinant, solve_cholesky, tr_mul};
+use crate::linalg::{cholesky, log_determinant, solve_cholesky, tr_mul, vectorised};
 use crate::progress::Progress;
 use crate::sequence::Sequence;
 

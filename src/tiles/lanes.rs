@@ -6,6 +6,8 @@ use faer::{Accum, MatMut, MatRef, Par};
 
 use super::grid::Grid;
 
+use crate::linalg::vectorised;
+
 /// The side of a tile.
 pub(super) const SIDE: usize = 8;
 /// The pixels in a tile. A smaller one uses the first lanes and leaves the rest zero.
@@ -53,17 +55,6 @@ impl DerefMut for Series {
 pub(super) fn grid(height: usize, width: usize) -> Grid {
     Grid::new(height, width, SIDE, SIDE / 2)
 }
-
-/// Compiles `$body` for each instruction set, and runs the best that the processor has.
-macro_rules! vectorised {
-    ($body:expr) => {
-        $crate::linalg::dispatch(
-            #[inline(always)]
-            || $body,
-        )
-    };
-}
-pub(super) use vectorised;
 
 /// The matrix with these columns.
 pub(super) fn matrix(columns: &[Lanes]) -> MatRef<'_, f32> {

@@ -7,10 +7,10 @@ use rayon::prelude::*;
 
 use super::basis::Cosines;
 use super::clipping::variance_kept;
-use super::lanes::{LANES, SIDE, ZERO, vectorised};
+use super::lanes::{LANES, SIDE, ZERO};
 use super::units::Units;
 use crate::error::Result;
-use crate::linalg::{evenly_spaced, quantile};
+use crate::linalg::{evenly_spaced, quantile, vectorised};
 use crate::sequence::{Scalar, Sequence, with_values};
 
 /// The most blocks that are measured in a clip.

@@ -3,8 +3,9 @@
 use rayon::prelude::*;
 
 use super::grid::Grid;
-use super::lanes::{Lanes, SIDE, Series, ZERO, vectorised};
+use super::lanes::{Lanes, SIDE, Series, ZERO};
 use crate::error::Result;
+use crate::linalg::vectorised;
 use crate::progress::Progress;
 
 /// Values by row, then frame, then column. NaN is a missing pixel.

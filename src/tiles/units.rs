@@ -5,9 +5,10 @@ use serde::{Deserialize, Serialize};
 
 use super::clipping::unclip;
 use super::grid::Grid;
-use super::lanes::{self, vectorised};
+use super::lanes;
 use super::plane::Plane;
 use crate::error::{Error, Result};
+use crate::linalg::vectorised;
 use crate::sequence::{Depth, Scalar, Sequence, Values, describe_shape, with_values};
 
 /// Brightness and two colour differences: an orthonormal basis in which real colours are nearly independent.

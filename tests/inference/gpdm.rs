@@ -227,7 +227,7 @@ fn refining_brings_noisy_latents_nearer_to_the_truth() {
 #[test]
 fn degenerate_paths_give_a_sound_model_or_a_clear_error() {
     let wave = |steps| Matrix::from_fn(steps, 3, |t, k| if k == 2 { 5.0 } else { (0.3 * t as f64).sin() });
-    for path in [wave(200), wave(3), Matrix::zeros(20, 3)] {
+    for path in [wave(200), wave(200) * 0.02, wave(3), Matrix::zeros(20, 3)] {
         let sample = sample_path(&fit(&[path], 2), 300, &mut rng(16)).unwrap();
         assert!(sample.amax() < 10.0);
     }

@@ -99,6 +99,22 @@ fn unscented_inference_equals_the_dense_joint_gaussian() {
     }
 }
 
+#[test]
+fn a_steady_state_is_left_at_a_gap_and_found_again() {
+    let (rng, steps, n, width) = (&mut rng(5), 90, 3, 4);
+    let (prior, sensor) = (random_prior(n, 6, rng), random_sensor(2, width, rng));
+    let mut values = simulate(&prior, &sensor, steps, rng).unwrap().1.values().to_vec::<f64>();
+    values[45 * width..=47 * width].fill(f64::NAN);
+    let frames = Sequence::new(values.clone(), &[width]).unwrap();
+    let (posterior, terms) = smooth(&prior, &sensor, &frames, &Unscented::default()).unwrap();
+    let (wanted, evidence) = dense_posterior(&prior, &sensor, steps, &values);
+    assert_close(&[terms.iter().sum()], &[evidence], 1e-9);
+    assert_close(&filter(&prior, &sensor, &frames, &Unscented::default()).unwrap().1, &terms, 1e-9);
+    (0..steps)
+        .for_each(|step| wanted.select(step * n..(step + 1) * n).assert_is(&posterior.smoothed(step), 1e-9));
+    assert_eq!(posterior.predicted(40).factor, posterior.predicted(44).factor);
+}
+
 /// Each row is one draw, flattened.
 fn draws(mut draw: impl FnMut() -> Matrix) -> Matrix {
     let rows: Vec<_> =

@@ -4,9 +4,9 @@ use std::io::Write;
 use std::path::Path;
 use std::process::{Command, Output, Stdio};
 
-use framefold::{io, scenes};
+use framefold::{Model, io, scenes};
 
-use crate::support::{FLAG, altered, reversed, rhythm};
+use crate::support::{FLAG, FLAG_MODEL, altered, reversed, rhythm};
 
 fn attempt(folder: &Path, arguments: &str, input: &[u8]) -> Output {
     let mut command = Command::new(env!("CARGO_BIN_EXE_framefold"));
@@ -28,6 +28,16 @@ fn run(folder: &Path, arguments: &str) -> String {
     let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
     assert!(output.status.success(), "{arguments}: {text}");
     text
+}
+
+#[test]
+fn the_command_and_the_library_fit_the_same_model() {
+    let folder = tempfile::tempdir().unwrap();
+    io::write(folder.path().join("flag.npy"), &FLAG).unwrap();
+    run(folder.path(), "fit flag.npy -o flag.ffm");
+    let theirs = Model::load(folder.path().join("flag.ffm")).unwrap();
+    assert_eq!(theirs.embed(&FLAG).unwrap(), FLAG_MODEL.embed(&FLAG).unwrap());
+    assert_eq!(theirs.log_evidence(&FLAG).unwrap(), FLAG_MODEL.log_evidence(&FLAG).unwrap());
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Classes and alarms.
 
-use framefold::{Cause, Classifier, FALSE_ALARM_RATE, Place, Sequence, Settings};
+use framefold::{Cause, Classifier, FALSE_ALARM_RATE, Place, Ranking, Sequence, Settings};
 
 use crate::support::{FLAG, FLAG_MODEL, altered, fit, normals, reversed, rhythm};
 
@@ -37,6 +37,19 @@ fn a_saved_classifier_labels_unseen_sequences_with_or_without_gaps() {
             assert!((ranking.classes.iter().map(|class| class.posterior).sum::<f64>() - 1.0).abs() < 1e-9);
             assert!((0.5..0.9999).contains(&ranking.classes[0].posterior), "{ranking:?}");
         }
+    }
+}
+
+#[test]
+fn a_sequence_gets_the_same_evidence_alone_and_among_others_of_any_length() {
+    let classifier = classifier();
+    let sequences: Vec<_> =
+        (0..21).map(|i| example(i % 3, 100 + i as u64).1.slice(0..1 + 7 * i % 40)).collect();
+    let evidence =
+        |ranking: &Ranking| ranking.classes.iter().map(|class| class.log_evidence).collect::<Vec<_>>();
+    for (sequence, together) in sequences.iter().zip(classifier.classify_all(&sequences).unwrap()) {
+        assert!(evidence(&together).iter().all(|evidence| evidence.is_finite()));
+        assert_eq!(evidence(&together), evidence(&classifier.classify(sequence).unwrap()));
     }
 }
 

@@ -8,6 +8,7 @@ mod format;
 mod generator;
 mod kpca;
 mod labels;
+mod layers;
 #[cfg(feature = "cli")]
 mod manual;
 mod smoothing;

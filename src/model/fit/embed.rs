@@ -11,9 +11,9 @@ use crate::error::Result;
 use crate::gaps::interpolated;
 use crate::inverse::{InverseMap, KernelKind, Recipe};
 use crate::model::Settings;
-use crate::prior::Timeline;
 use crate::progress::Progress;
 use crate::sequence::Sequence;
+use crate::timeline::Timeline;
 
 /// The principal axes that f needs.
 const AXES: usize = 32;

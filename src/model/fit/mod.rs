@@ -23,8 +23,9 @@ use super::{DynamicsKind, Settings};
 use crate::basis::{MOST_CHANNELS, MOST_COORDINATES};
 use crate::error::Result;
 use crate::inverse::{InverseMap, Recipe};
-use crate::prior::{Timeline, roughness};
+use crate::prior::roughness;
 use crate::sequence::Sequence;
+use crate::timeline::Timeline;
 
 /// The most frames that a model keeps, of a narrow series and of wider frames.
 const MOST_KEPT_NARROW: usize = 12_000;

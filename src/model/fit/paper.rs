@@ -10,9 +10,10 @@ use crate::inverse::{DynamicKpca, KpcaSettings};
 use crate::linalg::{blend_columns, evenly_spaced, side_by_side, squared_distance};
 use crate::model::Settings;
 use crate::model::whole::{Map, Whole};
-use crate::prior::{LinearPrior, Timeline, roughness};
+use crate::prior::{LinearPrior, roughness};
 use crate::process::{Chain, Motion, Process};
 use crate::sequence::Sequence;
+use crate::timeline::Timeline;
 
 pub(super) fn inverse_map(sequences: &[Sequence], settings: &Settings) -> Result<DynamicKpca> {
     let published = KpcaSettings::default();

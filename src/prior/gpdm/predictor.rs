@@ -8,7 +8,9 @@ use super::{GpdmPrior, GpdmSettings};
 use crate::error::{Error, Result};
 use crate::gaussian::factor::{add_product, place, squared_row_lengths};
 use crate::gaussian::{Conditional, Gaussian, SigmaRule, check_matrix};
-use crate::linalg::{cholesky, exp_in_place, mul, mul_tr, outer, solve_cholesky, solve_lower, tr_mul, view};
+use crate::linalg::{
+    cholesky, exp_in_place, mul, mul_tr, outer, solve_cholesky, solve_lower, tr_mul, vectorised, view,
+};
 use crate::progress::Progress;
 use crate::state_space::Dynamics;
 
@@ -27,6 +29,18 @@ const HALF_RETURN: f64 = 3.0;
 /// correlated as their leave-one-out errors are. Far from them a Gaussian process forgets the motion,
 /// and a long sample would come to rest or blow up. So a state that lies further from the inducing
 /// points than any training state does is first moved part of the way back to the nearest ones.
+///
+/// ```
+/// use framefold::nalgebra::DMatrix;
+/// use framefold::prior::{Gpdm, GpdmSettings};
+/// use framefold::rand::prelude::*;
+///
+/// let circle = DMatrix::from_fn(80, 2, |t, axis| (0.3 * t as f64 + 1.5 * axis as f64).sin());
+/// let gpdm = Gpdm::fit(&[circle], &GpdmSettings::default(), &Default::default())?;
+/// let path = framefold::inference::sample_path(&gpdm, 200, &mut StdRng::seed_from_u64(1))?;
+/// assert!(path.amax() < 2.0);
+/// # Ok::<(), framefold::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Gpdm {
     prior: GpdmPrior,
@@ -148,23 +162,17 @@ impl Gpdm {
     fn distances(&self, states: &DMatrix<f64>) -> DMatrix<f64> {
         let (m, p) = self.inducing.shape();
         let mut features = DMatrix::zeros(m + p, states.ncols());
-        crate::linalg::dispatch(
-            #[inline(always)]
-            || {
-                for (column, state) in
-                    features.as_mut_slice().chunks_exact_mut(m + p).zip(states.as_slice().chunks_exact(p))
-                {
-                    for (k, axis) in self.inducing.as_slice().chunks_exact(m).enumerate() {
-                        column[m + k] = self.prior.input(k, |i| state[i]);
-                        let at = column[m + k] * self.prior.kernel.sharpness[k].sqrt();
-                        column
-                            .iter_mut()
-                            .zip(axis)
-                            .for_each(|(sum, point)| *sum += (point - at) * (point - at));
-                    }
+        vectorised!({
+            for (column, state) in
+                features.as_mut_slice().chunks_exact_mut(m + p).zip(states.as_slice().chunks_exact(p))
+            {
+                for (k, axis) in self.inducing.as_slice().chunks_exact(m).enumerate() {
+                    column[m + k] = self.prior.input(k, |i| state[i]);
+                    let at = column[m + k] * self.prior.kernel.sharpness[k].sqrt();
+                    column.iter_mut().zip(axis).for_each(|(sum, point)| *sum += (point - at) * (point - at));
                 }
-            },
-        );
+            }
+        });
         features
     }
 

@@ -13,11 +13,11 @@ pub(crate) use autoregression::Autoregression;
 
 use self::autoregression::Cleaned;
 use super::LinearPrior;
+use super::roughness::{is_noisy, jolts};
 use crate::error::{Error, Result};
 use crate::gaussian::{Conditional, Gaussian};
 use crate::linalg::{
-    centred, cholesky, mul, quantile, second_moment, side_by_side, solve_lower, solve_lower_transposed,
-    symmetric_eigen,
+    centred, cholesky, mul, second_moment, side_by_side, solve_lower, solve_lower_transposed, symmetric_eigen,
 };
 
 const ROUNDS: usize = 10;
@@ -48,37 +48,6 @@ pub(crate) fn windows(paths: &[DMatrix<f64>], count: usize) -> DMatrix<f64> {
         window.rchunks(dim).for_each(|latent| values.extend_from_slice(latent));
     }
     DMatrix::from_vec(count * dim, values.len() / (count * dim), values)
-}
-
-/// The paths' fourth differences, which smooth motion hardly reaches, scaled to keep the variance of white noise.
-pub(crate) fn jolts(paths: &[DMatrix<f64>]) -> DMatrix<f64> {
-    let (dim, mut values) = (paths[0].nrows(), Vec::new());
-    for window in paths.iter().flat_map(|path| path.as_slice().windows(5 * dim).step_by(dim)) {
-        let jolt = |i: usize| {
-            [1.0, -4.0, 6.0, -4.0, 1.0]
-                .iter()
-                .zip(window[i..].iter().step_by(dim))
-                .map(|(weight, value)| weight * value)
-                .sum::<f64>()
-        };
-        values.extend((0..dim).map(|i| jolt(i) / 70f64.sqrt()));
-    }
-    DMatrix::from_vec(dim, values.len() / dim, values)
-}
-
-/// The variance of white noise that would account for all of the paths' fourth differences.
-pub(crate) fn roughness(paths: &[DMatrix<f64>]) -> f64 {
-    let jolts = jolts(paths);
-    jolts.norm_squared() / jolts.len().max(1) as f64
-}
-
-/// Whether white noise would account for most of a typical coordinate's steps.
-pub(crate) fn is_noisy(paths: &[DMatrix<f64>]) -> bool {
-    let power = |changes: DMatrix<f64>| changes.map(|change| change * change).column_mean();
-    let steps: Vec<_> =
-        paths.iter().map(|path| path.columns_range(1..) - path.columns(0, path.ncols() - 1)).collect();
-    let shares = power(jolts(paths)).zip_map(&power(side_by_side(&steps)), |noise, step| 2.0 * noise / step);
-    quantile(shares.iter().copied().filter(|share| share.is_finite()), 0.5) > 0.6
 }
 
 /// The Gaussian of the columns of `states`, kept full rank by a share of each variance.

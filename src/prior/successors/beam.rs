@@ -1,17 +1,17 @@
-//! Filtering, smoothing and sampling under successor dynamics.
+//! Filtering and forecasting under successor dynamics.
 //!
 //! The belief is a weight and a mean for each likely anchor. A and the noise do not depend on the
 //! anchor, so all share one covariance.
 
 use nalgebra::{DMatrix, DVector};
-
 use rand::prelude::*;
 
-use super::{LEAP, Successors};
+use super::walk::pick;
+use super::{LEAP, Record, Successors};
 use crate::error::Result;
 use crate::gaussian::factor::add_scaled;
 use crate::gaussian::{Gaussian, Settled, perturb};
-use crate::linalg::{centred, cholesky, mul, mul_tr, second_moment, tr_mul, translate};
+use crate::linalg::{centred, cholesky, mul, mul_tr, second_moment, translate, vectorised};
 use crate::state_space::Innovation;
 
 /// An anchor with less weight than this is kept only by chance, and then at this weight.
@@ -20,9 +20,6 @@ const FAINT: f64 = 2e-4;
 const FAINT_UNSEEN: f64 = 2e-3;
 /// The anchors to which a leap is tried at each step.
 const LEAPS: usize = 8;
-/// The paths of anchors that the smoother averages.
-const PATHS: usize = 48;
-
 #[derive(Clone, Debug)]
 pub(crate) struct Beam {
     anchors: Vec<u32>,
@@ -34,15 +31,6 @@ pub(crate) struct Beam {
     faint: f64,
     /// Decides which faint anchors are kept. It is seeded, so a run is repeatable.
     rng: SmallRng,
-}
-
-/// One step of the filter, as the smoother needs it.
-pub(crate) struct Record {
-    anchors: Vec<u32>,
-    weights: Vec<f64>,
-    /// The predicted covariance.
-    covariance: DMatrix<f64>,
-    innovation: Innovation,
 }
 
 /// Raises some weights below `faint` to it and zeroes the others, leaving every expectation as it was.
@@ -111,23 +99,18 @@ impl Beam {
             .select_columns(&anchors.iter().map(|&anchor| anchor as usize).collect::<Vec<_>>());
         let (merged, leaps) = means.as_mut_slice().split_at_mut(survivors * dim);
         leaps.chunks_mut(dim).for_each(|mean| add_scaled(mean, 1.0, average.as_slice()));
-        crate::linalg::dispatch(
-            #[inline(always)]
-            || {
-                for ((&anchor, weight), carried) in
-                    self.anchors.iter().zip(&self.weights).zip(carried.as_slice().chunks(dim))
+        vectorised!({
+            for ((&anchor, weight), carried) in
+                self.anchors.iter().zip(&self.weights).zip(carried.as_slice().chunks(dim))
+            {
+                for &(to, chance) in
+                    dynamics.moves(anchor as usize).iter().filter(|(to, _)| slots[*to as usize] != u32::MAX)
                 {
-                    for &(to, chance) in dynamics
-                        .moves(anchor as usize)
-                        .iter()
-                        .filter(|(to, _)| slots[*to as usize] != u32::MAX)
-                    {
-                        let share = weight * f64::from(chance) / arriving[to as usize];
-                        add_scaled(&mut merged[slots[to as usize] as usize * dim..][..dim], share, carried);
-                    }
+                    let share = weight * f64::from(chance) / arriving[to as usize];
+                    add_scaled(&mut merged[slots[to as usize] as usize * dim..][..dim], share, carried);
                 }
-            },
-        );
+            }
+        });
         let sum: f64 = weights.iter().sum();
         weights.iter_mut().for_each(|weight| *weight /= sum);
         let widen = || {
@@ -208,109 +191,4 @@ impl Beam {
         let index = pick(self.weights.iter().copied(), rng);
         (self.anchors[index] as usize, perturb(self.means.column(index).into(), &self.factor, rng))
     }
-}
-
-/// An index drawn in proportion to `weights`, or the first if they are all zero.
-fn pick(weights: impl Iterator<Item = f64> + Clone, rng: &mut dyn RngCore) -> usize {
-    let mut left = rng.random::<f64>() * weights.clone().sum::<f64>();
-    let reached = |weight: f64| {
-        left -= weight;
-        left < 0.0
-    };
-    weights.into_iter().position(reached).unwrap_or(0)
-}
-
-impl Successors {
-    fn next_anchor(&self, anchor: usize, rng: &mut dyn RngCore) -> usize {
-        if rng.random_bool(LEAP) {
-            return rng.random_range(0..self.anchors.ncols());
-        }
-        let moves = self.moves(anchor);
-        moves[pick(moves.iter().map(|&(_, chance)| chance.into()), rng)].0 as usize
-    }
-
-    /// Draws the states that follow an anchor and a state, without end.
-    pub fn walk(
-        &self,
-        (mut anchor, mut state): (usize, DVector<f64>),
-        temperature: f64,
-        mut rng: StdRng,
-    ) -> Result<impl Iterator<Item = DVector<f64>>> {
-        let factor = cholesky(&self.noise)? * temperature;
-        Ok(std::iter::repeat_with(move || {
-            anchor = self.next_anchor(anchor, &mut rng);
-            state = perturb(&self.matrix * &state + self.inputs.column(anchor), &factor, &mut rng);
-            state.clone()
-        }))
-    }
-}
-
-/// Paths of anchors drawn backwards from the filter's weights: for each step, the anchor of each path.
-fn anchor_paths(dynamics: &Successors, records: &[Record]) -> Vec<Vec<usize>> {
-    let (total, mut rng) = (dynamics.anchors.ncols(), SmallRng::seed_from_u64(0));
-    let mut sources = vec![Vec::new(); total];
-    for from in 0..total {
-        dynamics
-            .moves(from)
-            .iter()
-            .for_each(|&(to, chance)| sources[to as usize].push((from, f64::from(chance))));
-    }
-    let (mut paths, mut weights): (Vec<Vec<usize>>, _) = (Vec::new(), vec![0.0; total]);
-    for record in records.iter().rev() {
-        record
-            .anchors
-            .iter()
-            .zip(&record.weights)
-            .for_each(|(&anchor, weight)| weights[anchor as usize] += weight);
-        let step = |path: usize| {
-            let sources = paths.last().map_or(&[][..], |later: &Vec<usize>| &sources[later[path]]);
-            let chances =
-                sources.iter().map(|&(from, chance)| weights[from] * chance).chain([LEAP / total as f64]);
-            let source = sources.get(pick(chances, &mut rng));
-            source.map_or_else(
-                || record.anchors[pick(record.weights.iter().copied(), &mut rng)] as usize,
-                |source| source.0,
-            )
-        };
-        let anchors = (0..PATHS).map(step).collect();
-        paths.push(anchors);
-        record.anchors.iter().for_each(|&anchor| weights[anchor as usize] = 0.0);
-    }
-    paths.reverse();
-    paths
-}
-
-/// The state at each step given all frames. Given its anchors the model is linear, so each path of
-/// anchors takes one Bryson-Frazier pass, and the passes share their gains.
-pub(crate) fn smooth_anchored(dynamics: &Successors, records: &[Record]) -> Result<Vec<Gaussian>> {
-    let (dim, transition) = (dynamics.dim(), &dynamics.matrix);
-    let score = |record: &Record, means: &DMatrix<f64>| {
-        let mut scores = -mul(&record.innovation.precision, means);
-        translate(&mut scores, 1.0, &record.innovation.pull);
-        scores
-    };
-    let mut predicted: Vec<DMatrix<f64>> = Vec::with_capacity(records.len());
-    for (t, anchors) in anchor_paths(dynamics, records).iter().enumerate() {
-        predicted.push(match predicted.last() {
-            None => dynamics.anchors.select_columns(anchors),
-            Some(means) => {
-                mul(transition, &(means + mul(&records[t - 1].covariance, &score(&records[t - 1], means))))
-                    + dynamics.inputs.select_columns(anchors)
-            }
-        });
-    }
-    let (mut scores, mut information) = (DMatrix::zeros(dim, PATHS), DMatrix::zeros(dim, dim));
-    let step = |(record, means): (&Record, DMatrix<f64>)| {
-        let filtered = mul_tr(&record.innovation.factor, &record.innovation.factor);
-        let onward = mul(transition, &filtered);
-        let covariance = &filtered - tr_mul(&onward, &mul(&information, &onward));
-        let carry = transition - mul(transition, &mul(&record.covariance, &record.innovation.precision));
-        scores = score(record, &means) + tr_mul(&carry, &scores);
-        information = &record.innovation.precision + tr_mul(&carry, &mul(&information, &carry));
-        let (mean, offsets) = centred(means + mul(&record.covariance, &scores));
-        Ok(Gaussian { mean, factor: cholesky(&(covariance + second_moment(&offsets)))? })
-    };
-    let mut states = records.iter().zip(predicted).rev().map(step).collect::<Result<Vec<_>>>()?;
-    states.reverse();
-    Ok(states)
 }

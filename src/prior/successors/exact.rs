@@ -12,7 +12,7 @@ use rayon::prelude::*;
 use super::{LEAP, Successors};
 use crate::error::Result;
 use crate::gaussian::log_student;
-use crate::linalg::{cholesky, dispatch, log_determinant, mul, solve_lower};
+use crate::linalg::{cholesky, log_determinant, mul, solve_lower, vectorised};
 
 /// An anchor with less weight than this makes no jumps.
 const NEGLIGIBLE: f32 = 1e-6;
@@ -123,15 +123,12 @@ impl<'a> PathScorer<'a> {
                 let distances = mul(&batch, &centres.points);
                 for t in start..longest.min(start + BATCH) {
                     let distances = distances.as_slice().as_chunks::<LANES>().0.as_chunks::<BATCH>().0;
-                    let (best, mass) = dispatch(
-                        #[inline(always)]
-                        || {
-                            if moves {
-                                self.advance(&mut weights, &mut scratch);
-                            }
-                            self.weigh(&mut weights, distances, t - start)
-                        },
-                    );
+                    let (best, mass) = vectorised!({
+                        if moves {
+                            self.advance(&mut weights, &mut scratch);
+                        }
+                        self.weigh(&mut weights, distances, t - start)
+                    });
                     for (lane, total) in
                         totals.iter_mut().enumerate().filter(|(lane, _)| t < steps[*lane].ncols())
                     {

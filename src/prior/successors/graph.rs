@@ -1,65 +1,16 @@
 //! For each training frame, the frames from other moments at which the motion is most alike.
 
-use std::ops::Range;
-
 use nalgebra::DMatrix;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::linalg::{dispatch, product, side_by_side, view};
+use crate::linalg::{product, side_by_side, vectorised, view};
+use crate::timeline::Timeline;
 
 const NEIGHBOURS: usize = 16;
 const LONGEST_LAG: usize = 32;
 /// Frames whose distances to all others are held at one time.
 const BLOCK: usize = 128;
-
-/// Where each frame stands in its own sequence, when sequences are numbered one after another.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(transparent)]
-pub(crate) struct Timeline {
-    /// The index after the last frame of each sequence.
-    ends: Vec<usize>,
-}
-
-impl Timeline {
-    pub fn new(lengths: impl IntoIterator<Item = usize>) -> Self {
-        Self {
-            ends: lengths
-                .into_iter()
-                .scan(0, |end, len| Some(std::mem::replace(end, *end + len) + len))
-                .collect(),
-        }
-    }
-
-    pub fn len(&self) -> usize {
-        self.ends.last().copied().unwrap_or(0)
-    }
-
-    /// The frames of each sequence.
-    pub fn sequences(&self) -> impl Iterator<Item = Range<usize>> {
-        std::iter::once(&0).chain(&self.ends).zip(&self.ends).map(|(&start, &end)| start..end)
-    }
-
-    /// The frames of the sequence that holds `frame`.
-    pub fn sequence(&self, frame: usize) -> Range<usize> {
-        let index = self.ends.partition_point(|&end| end <= frame);
-        index.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[index]
-    }
-
-    /// The frame so many `steps` on, or the nearest end of the sequence.
-    pub fn shift(&self, frame: usize, steps: isize) -> usize {
-        let sequence = self.sequence(frame);
-        frame.saturating_add_signed(steps).clamp(sequence.start, sequence.end - 1)
-    }
-
-    pub fn is_last(&self, frame: usize) -> bool {
-        self.ends.binary_search(&(frame + 1)).is_ok()
-    }
-
-    pub fn is_sound(&self) -> bool {
-        !self.ends.is_empty() && self.sequences().all(|frames| !frames.is_empty())
-    }
-}
 
 /// The number of steps in which paths move, on average, by the root of half their variance.
 pub(crate) fn lag(paths: &[DMatrix<f64>]) -> usize {
@@ -107,17 +58,14 @@ impl Graph {
         let block = |first: usize| -> Vec<(u32, f32)> {
             let span = first.saturating_sub(lag)..total.min(first + BLOCK + lag);
             let mut apart = product(view(&points).transpose(), view(&points).subcols(span.start, span.len()));
-            dispatch(
-                #[inline(always)]
-                || {
-                    for (column, own) in apart.as_mut_slice().chunks_mut(total).zip(&norms[span.clone()]) {
-                        column
-                            .iter_mut()
-                            .zip(&norms)
-                            .for_each(|(slot, norm)| *slot = (own + norm - 2.0 * *slot).max(0.0));
-                    }
-                },
-            );
+            vectorised!({
+                for (column, own) in apart.as_mut_slice().chunks_mut(total).zip(&norms[span.clone()]) {
+                    column
+                        .iter_mut()
+                        .zip(&norms)
+                        .for_each(|(slot, norm)| *slot = (own + norm - 2.0 * *slot).max(0.0));
+                }
+            });
             let from = |i: usize| &apart.as_slice()[(i - span.start) * total..][..total];
             let (mut sums, mut counts, mut keys) = (vec![0.0; total], vec![0.0; total], vec![0; total]);
             let nearest = |i: usize| {
@@ -125,21 +73,18 @@ impl Graph {
                 let after = (has_after[i] > 0.0).then(|| (0, &from(i + lag)[lag..], &has_after));
                 sums.copy_from_slice(from(i));
                 counts.fill(1.0);
-                dispatch(
-                    #[inline(always)]
-                    || {
-                        for (at, others, present) in [before, after].into_iter().flatten() {
-                            for ((sum, count), (other, present)) in sums[at..]
-                                .iter_mut()
-                                .zip(&mut counts[at..])
-                                .zip(others.iter().zip(&present[at..]))
-                            {
-                                (*sum, *count) = (*sum + present * other, *count + present);
-                            }
+                vectorised!({
+                    for (at, others, present) in [before, after].into_iter().flatten() {
+                        for ((sum, count), (other, present)) in sums[at..]
+                            .iter_mut()
+                            .zip(&mut counts[at..])
+                            .zip(others.iter().zip(&present[at..]))
+                        {
+                            (*sum, *count) = (*sum + present * other, *count + present);
                         }
-                        sums.iter_mut().zip(&counts).for_each(|(sum, count)| *sum /= count);
-                    },
-                );
+                    }
+                    sums.iter_mut().zip(&counts).for_each(|(sum, count)| *sum /= count);
+                });
                 choose(&timeline, i, lag, &sums, count, &mut keys)
             };
             (first..total.min(first + BLOCK)).flat_map(nearest).collect()
@@ -216,4 +161,26 @@ fn choose(
     keys[..found].select_nth_unstable(count - 1);
     keys[..count].sort_unstable();
     keys[..count].iter().map(|&key| (key as u32, f32::from_bits((key >> 32) as u32))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn neighbours_are_the_closest_approach_of_each_other_turn() {
+        let turn = |i: usize, t: usize| {
+            (1.0 + 0.001 * t as f64) * (std::f64::consts::TAU * (t as f64 / 20.0 + 0.25 * i as f64)).sin()
+        };
+        let graph = Graph::new(&[DMatrix::from_fn(2, 400, turn)], 2);
+        for frame in [5, 130, 257, 390] {
+            let neighbours = graph.neighbours.column(frame);
+            assert!(
+                neighbours.iter().all(|&other| other as usize != frame && other as usize % 20 == frame % 20),
+                "{neighbours}"
+            );
+            assert_eq!((neighbours[0] as usize).abs_diff(frame), 20);
+            assert!(graph.distances.column(frame).as_slice().is_sorted());
+        }
+    }
 }

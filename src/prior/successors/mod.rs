@@ -7,15 +7,18 @@
 mod beam;
 mod exact;
 mod graph;
+mod smooth;
+mod walk;
 
 use std::sync::OnceLock;
 
 use nalgebra::DMatrix;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use beam::{Beam, Record, smooth_anchored};
+pub(crate) use beam::Beam;
 pub(crate) use exact::PathScorer;
-pub(crate) use graph::{Graph, Timeline, lag};
+pub(crate) use graph::{Graph, lag};
+pub(crate) use smooth::{Record, smooth_anchored};
 
 use crate::error::Result;
 use crate::linalg::{blend_columns, cholesky, mul, mul_tr, second_moment, side_by_side, solve_cholesky};

@@ -1,0 +1,62 @@
+//! The kind of frames that a model was fitted to, and how later input is made like them.
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+use crate::sequence::{Depth, Preparation, Sequence, Source, describe_shape, image_shape};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Medium {
+    pub shape: Vec<usize>,
+    pub preparation: Preparation,
+    pub channels: Option<Vec<String>>,
+    frame_rate: Option<f64>,
+    /// The type of the stored values, and of the pixels that they stand for.
+    pub stored: Depth,
+    pixels: Option<Depth>,
+}
+
+impl Medium {
+    pub fn of(sequence: &Sequence) -> Self {
+        let Source { preparation, channels, frame_rate, .. } = sequence.source.clone();
+        let (stored, pixels) = (sequence.values().depth(), sequence.pixel_depth());
+        Self {
+            shape: sequence.shape().to_vec(),
+            preparation,
+            channels: channels.map(|names| names.to_vec()),
+            frame_rate,
+            stored,
+            pixels,
+        }
+    }
+
+    /// The source of frames that a model makes up.
+    pub fn source(&self) -> Source {
+        let (channels, preparation) = (self.channels.clone().map(Into::into), self.preparation.clone());
+        Source { frame_rate: self.frame_rate, depth: self.pixels, channels, preparation, ..Source::default() }
+    }
+
+    /// The sequence, prepared as the training frames were, or an error if it cannot be like them.
+    pub fn admit(&self, sequence: &Sequence) -> Result<Sequence> {
+        let fits = sequence.conform(&self.shape).shape() == self.shape && self.preparation.crop.is_none();
+        let sequence = if fits && self.preparation.missing.is_empty() {
+            sequence.clone()
+        } else {
+            self.preparation.apply(sequence)?
+        }
+        .conform(&self.shape);
+        if sequence.shape() != self.shape {
+            let (name, has, needs) =
+                (sequence.name(), describe_shape(sequence.shape()), describe_shape(&self.shape));
+            let cure = match (sequence.image_shape(), image_shape(&self.shape)) {
+                (Some(_), Some([height, width, _])) => format!("; resize it with --size {width}x{height}"),
+                _ => String::new(),
+            };
+            return Err(Error::Data(format!("{name} has {has} but the model has {needs}{cure}")));
+        }
+        if sequence.is_empty() {
+            return Err(Error::Data(format!("{} has no frames", sequence.name())));
+        }
+        sequence.check_finite().map(|()| sequence)
+    }
+}
