@@ -93,10 +93,8 @@ def embedding(bench: Bench) -> None:
     ]
     for paper, peer, work in races:
         (ours, found), (theirs, result) = at_best(partial(framefold.embed, frames, paper=paper)), at_best(work)
-        job, quality = (
-            "fixed settings" if paper else "self-tuned",
-            f"R² {r2(found.latents):.3f} against {r2(result):.3f}",
-        )
+        job, options = ("fixed settings", ["--paper"]) if paper else ("self-tuned", [])
+        quality = f"R² {r2(found.latents):.3f} against {r2(result):.3f}"
         row(f"Embedding, {job}", peer, ours, theirs, bench.command("embed", frames, *options), quality)
 
 

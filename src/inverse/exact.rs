@@ -13,6 +13,7 @@ use crate::error::{Error, Result};
 use crate::kernel::{Kernel, frame_distances};
 use crate::linalg::{cholesky_exact, fix_signs, leading_eigen, side_by_side, solve_cholesky};
 use crate::prior::LinearPrior;
+use crate::progress::Progress;
 use crate::sequence::{Sequence, Values, count, describe_shape};
 
 /// The most frames that the exact solver takes: its T×T matrix is then 3.2 GB.
@@ -69,6 +70,15 @@ pub struct DynamicKpca {
 impl DynamicKpca {
     /// Learns f from sequences of complete frames. No transition joins one sequence to the next.
     pub fn fit(sequences: &[Sequence], settings: &KpcaSettings) -> Result<Self> {
+        Self::fit_watched(sequences, settings, &Progress::default())
+    }
+
+    /// The same, reporting to `progress` between its steps.
+    pub(crate) fn fit_watched(
+        sequences: &[Sequence],
+        settings: &KpcaSettings,
+        progress: &Progress,
+    ) -> Result<Self> {
         let shape = sequences.first().map_or(&[][..], Sequence::shape).to_vec();
         let lengths: Vec<usize> = sequences.iter().map(Sequence::len).collect();
         let (total, lambda) = (lengths.iter().sum(), settings.lambda);
@@ -85,6 +95,7 @@ impl DynamicKpca {
         };
 
         let mut factor = frame_distances(&frames, None);
+        progress.advance("learning the map", 1, 3)?;
         let (kernel, row_means) = kernel_matrix(&mut factor, settings.kernel)?;
         let autocovariance = chain.autocovariance(lengths.iter().copied().max().unwrap_or(0));
         let remaining: Vec<usize> = lengths.iter().flat_map(|&len| (1..=len).rev()).collect();
@@ -104,7 +115,9 @@ impl DynamicKpca {
         let m = invert(&DMatrix::repeat(total, 1, 1.0)).0;
         let constrained =
             |v: DMatrix<f64>| invert(&(&v - DMatrix::repeat(total, 1, 1.0 / m.sum()) * m.tr_mul(&v)));
-        let (eigenvalues, vectors) = leading_eigen(total, settings.dim, 1e-4, |v| Ok(constrained(v).0))?;
+        let (eigenvalues, vectors) = leading_eigen(total, settings.dim, 1e-4, |v| {
+            progress.advance("learning the map", 2, 3).map(|()| constrained(v).0)
+        })?;
 
         let (mut path, mut coefficients) = constrained(vectors);
         let signs = fix_signs(&mut path);

@@ -17,6 +17,7 @@ use crate::linalg::{
     add_outer, cholesky, columns, evenly_spaced, farthest_points, leading_eigen, mul, quantile, side_by_side,
     solve_lower, solve_lower_transposed, squared_distances, view,
 };
+use crate::progress::Progress;
 
 const MOST_LANDMARKS: usize = 400;
 /// Landmarks are chosen among this many frames at most.
@@ -92,8 +93,9 @@ impl Moments {
         sequences: &[DMatrix<f64>],
         glide: Glide,
         size: usize,
+        progress: &Progress,
         features: impl Fn(DMatrix<f64>) -> DMatrix<f64> + Sync,
-    ) -> Self {
+    ) -> Result<Self> {
         let frames = side_by_side(sequences);
         let total = frames.ncols();
         let mut starts = sequences.iter().flat_map(|sequence| (0..sequence.ncols()).map(|t| t == 0));
@@ -105,6 +107,7 @@ impl Moments {
             half => Par::rayon(half),
         };
         for first in (0..total).step_by(CHUNK) {
+            progress.advance("learning the map", first, total)?;
             let values = features(chunk(&frames, first));
             let spread = || {
                 columns(&values).for_each(|frame| add_scaled(sum.as_mut_slice(), 1.0, frame));
@@ -125,7 +128,7 @@ impl Moments {
         square.fill_upper_triangle_with_lower_triangle();
         roughness.fill_upper_triangle_with_lower_triangle();
         let mean = sum / total as f64;
-        Self { covariance: square / total as f64 - &mean * mean.transpose(), mean, roughness }
+        Ok(Self { covariance: square / total as f64 - &mean * mean.transpose(), mean, roughness })
     }
 
     /// Up to `count` functions. `norm` is the matrix of ‖f‖² in the weights.
@@ -161,9 +164,11 @@ mod tests {
         let (roll, kernel) = (crate::scenes::roll(150, 1).frames, Kernel::Gaussian { width: 3.0 });
         let (glide, lambda, frames) =
             (Glide { momentum: 0.8, jitter: 0.5 }, 1e-5, centred(roll.to_rows().transpose()).1);
-        let moments = Moments::gather(std::slice::from_ref(&frames), glide, 150, |part| {
-            kernel_features(kernel, &frames, &part)
-        });
+        let moments =
+            Moments::gather(std::slice::from_ref(&frames), glide, 150, &Progress::default(), |part| {
+                kernel_features(kernel, &frames, &part)
+            })
+            .unwrap();
         let features = kernel_features(kernel, &frames, &frames);
         let ours = centred(moments.solve(&features, lambda, 2).unwrap().weights * &features).1;
 

@@ -14,6 +14,7 @@ use crate::linalg::{
     centred, fix_signs, mul, regression, second_moment, side_by_side, squared_distances, symmetric_eigen,
     translate,
 };
+use crate::progress::Progress;
 use crate::sequence::count;
 
 /// Harmonics and warps are judged on this many frames at most.
@@ -123,8 +124,8 @@ impl Features {
         }
     }
 
-    pub fn moments(&self, inputs: &[DMatrix<f64>], glide: Glide) -> Moments {
-        Moments::gather(inputs, glide, self.norm.nrows(), |inputs| self.of(inputs))
+    pub fn moments(&self, inputs: &[DMatrix<f64>], glide: Glide, progress: &Progress) -> Result<Moments> {
+        Moments::gather(inputs, glide, self.norm.nrows(), progress, |inputs| self.of(inputs))
     }
 
     pub fn solve(&self, moments: &Moments, lambda: f64, count: usize) -> Result<Solution> {
@@ -179,13 +180,13 @@ pub(crate) struct InverseMap {
 
 impl InverseMap {
     /// Learns f from sequences of coordinates, a frame to a column.
-    pub fn fit(sequences: &[DMatrix<f64>], recipe: &Recipe) -> Result<Self> {
+    pub fn fit(sequences: &[DMatrix<f64>], recipe: &Recipe, progress: &Progress) -> Result<Self> {
         let inputs = recipe.inputs(sequences);
         if recipe.kernel == KernelKind::Linear && recipe.lambda.is_infinite() {
             return Self::principal(&inputs, recipe);
         }
         let features = Features::new(recipe, &inputs, || Landmarks::choose(&inputs));
-        let moments = features.moments(&inputs, recipe.glide());
+        let moments = features.moments(&inputs, recipe.glide(), progress)?;
         let sample = thin(&inputs, MOST_SHAPING_FRAMES);
         let solution = features.latents(&moments, recipe.lambda, Some(recipe.dim), &sample)?;
         check_rank(solution.weights.nrows(), recipe)?;

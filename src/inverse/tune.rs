@@ -57,12 +57,17 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    fn candidate(&self, recipe: Recipe, mut landmarks: Option<Landmarks>) -> Candidate {
+    fn candidate(&self, recipe: Recipe, mut landmarks: Option<Landmarks>) -> Result<Candidate> {
         let inputs = recipe.inputs(self.train);
         let features = Features::new(&recipe, &inputs, || {
             landmarks.get_or_insert_with(|| Landmarks::choose(&inputs)).clone()
         });
-        Candidate { moments: features.moments(&inputs, recipe.glide()), recipe, landmarks, features }
+        Ok(Candidate {
+            moments: features.moments(&inputs, recipe.glide(), &Progress::default())?,
+            recipe,
+            landmarks,
+            features,
+        })
     }
 
     /// The `count` leading eigenvectors, on the held-out frames.
@@ -93,7 +98,7 @@ impl Search<'_> {
         rivals: Vec<Recipe>,
         landmarks: Option<Landmarks>,
     ) -> Result<(f64, Candidate)> {
-        let judge = |recipe: Recipe| self.judge(self.candidate(recipe, landmarks.clone()), &[recipe.lambda]);
+        let judge = |recipe: Recipe| self.judge(self.candidate(recipe, landmarks.clone())?, &[recipe.lambda]);
         let rivals = rivals.into_par_iter().map(judge).collect::<Result<Vec<_>>>()?;
         Ok(rivals.into_iter().fold(best, |best, rival| if rival.0 > best.0 + MARGIN { rival } else { best }))
     }
@@ -109,7 +114,7 @@ impl Search<'_> {
         let best = glides.map(|glide| (entropy(glide), glide)).min_by(|a, b| a.0.total_cmp(&b.0));
         let Glide { momentum, jitter } = best.map_or(candidate.recipe.glide(), |(_, glide)| glide);
         let recipe = Recipe { momentum, jitter: fixed.jitter.unwrap_or(jitter), ..candidate.recipe };
-        Ok(if recipe == candidate.recipe { candidate } else { self.candidate(recipe, candidate.landmarks) })
+        if recipe == candidate.recipe { Ok(candidate) } else { self.candidate(recipe, candidate.landmarks) }
     }
 }
 
@@ -142,7 +147,7 @@ pub(crate) fn tune(
         jitter,
     };
 
-    let first = search.judge(search.candidate(first, None), &lambdas)?.1;
+    let first = search.judge(search.candidate(first, None)?, &lambdas)?.1;
     let mut best = search.judge(search.with_best_prior(first, fixed)?, &lambdas)?;
     let counts =
         (1..components.len()).filter(|&i| !components[..i].contains(&components[i])).map(|i| components[i]);

@@ -16,9 +16,6 @@ const BLOCK: usize = 8;
 /// Words packed at a time. Two panels then fit in the cache, and sums stay exact: below 2²⁴ in
 /// `f32`, and far below 2³¹ in `i32`.
 const WORDS: usize = 1024;
-/// Words multiplied at a time, so that both panels' shares stay in the innermost cache.
-#[cfg(any(test, target_arch = "x86_64"))]
-const RUN: usize = 64;
 
 /// The dot products between two panels: entry `[j][i]` pairs frame `j` of one with frame `i` of the other.
 type Tile = [[i32; PANEL]; PANEL];
@@ -150,26 +147,22 @@ fn multiply_tiled<V: bytemuck::Pod, const VECTORS: usize, const SPAN: usize>(
 ) {
     let lanes = size_of::<V>() / 4;
     let (left, right) = (left.as_chunks::<PANEL>().0, right.as_chunks::<PANEL>().0);
-    let load = |words: &[u32]| bytemuck::pod_read_unaligned::<V>(bytemuck::cast_slice(&words[..lanes]));
-    *tile = [[0; PANEL]; PANEL];
-    for (left, right) in left.chunks(RUN).zip(right.chunks(RUN)) {
-        for i in (0..PANEL / (VECTORS * lanes)).map(|i| i * VECTORS * lanes) {
-            for j in (0..PANEL / SPAN).map(|j| j * SPAN) {
-                let mut sums = [[V::zeroed(); VECTORS]; SPAN];
-                for (row, sums) in tile[j..].iter().zip(&mut sums) {
-                    bytemuck::cast_slice_mut(sums).copy_from_slice(&row[i..i + VECTORS * lanes]);
-                }
-                for (left, right) in left.iter().zip(right) {
-                    let vectors: [V; VECTORS] = std::array::from_fn(|v| load(&left[i + v * lanes..]));
-                    for (sums, &word) in sums.iter_mut().zip(&right[j..j + SPAN]) {
-                        for (sum, &vector) in sums.iter_mut().zip(&vectors) {
-                            *sum = add_products(*sum, vector, word);
-                        }
+    for i in (0..PANEL / (VECTORS * lanes)).map(|i| i * VECTORS * lanes) {
+        for j in (0..PANEL / SPAN).map(|j| j * SPAN) {
+            let mut sums = [[V::zeroed(); VECTORS]; SPAN];
+            for (left, right) in left.iter().zip(right) {
+                let load = |v: usize| {
+                    bytemuck::pod_read_unaligned(bytemuck::cast_slice(&left[i + v * lanes..][..lanes]))
+                };
+                let vectors: [V; VECTORS] = std::array::from_fn(load);
+                for (sums, &word) in sums.iter_mut().zip(&right[j..j + SPAN]) {
+                    for (sum, &vector) in sums.iter_mut().zip(&vectors) {
+                        *sum = add_products(*sum, vector, word);
                     }
                 }
-                for (row, sums) in tile[j..].iter_mut().zip(sums) {
-                    row[i..i + VECTORS * lanes].copy_from_slice(bytemuck::cast_slice(&sums));
-                }
+            }
+            for (row, sums) in tile[j..].iter_mut().zip(sums) {
+                row[i..i + VECTORS * lanes].copy_from_slice(bytemuck::cast_slice(&sums));
             }
         }
     }

@@ -65,7 +65,7 @@ pub(in crate::model) fn embed(
     let (recipe, lesson) = (recipe?, lesson?);
     settings.progress.advance("choosing the map", 1, 2)?;
     let inputs = lesson.inputs(&all.filled, recipe.components);
-    let map = InverseMap::fit(&inputs, &recipe)?;
+    let map = InverseMap::fit(&inputs, &recipe, &settings.progress)?;
     // Long gaps cut the training stretches, and then they no longer match the sequences.
     let inputs =
         if all.len() == timeline.len() { inputs } else { lesson.inputs(&complete, recipe.components) };

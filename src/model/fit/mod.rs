@@ -89,7 +89,7 @@ pub(super) fn fit(all: &Training, settings: &Settings, goal: Goal) -> Result<Out
     let Plan { recipe, dynamics, order, .. } = plan;
     // A kernel learns from every frame. Principal components are settled by far fewer than are kept.
     let source = if recipe.lambda.is_finite() { all } else { &kept };
-    let map = InverseMap::fit(&lesson.inputs(&source.filled, recipe.components), &recipe)?;
+    let map = InverseMap::fit(&lesson.inputs(&source.filled, recipe.components), &recipe, progress)?;
     let mut built = Built::new(&lesson, &plan, map, progress)?;
     built.calibrate(&calibration);
     progress.advance("fitting", 1, 1)?;

@@ -5,7 +5,7 @@ use super::prepare::Prepared;
 use super::training::Training;
 use crate::basis::{MOST_COORDINATES, Scaling};
 use crate::error::Result;
-use crate::generator::{Atlas, Interpolated, Interpolator, LEAST_VARIANCE};
+use crate::generator::{Atlas, Interpolated, Interpolator, LEAST_VARIANCE, tidy};
 use crate::inverse::{DynamicKpca, KpcaSettings};
 use crate::linalg::{blend_columns, evenly_spaced, side_by_side, squared_distance};
 use crate::model::Settings;
@@ -18,7 +18,7 @@ use crate::timeline::Timeline;
 pub(super) fn inverse_map(sequences: &[Sequence], settings: &Settings) -> Result<DynamicKpca> {
     let published = KpcaSettings::default();
     let (dim, lambda) = (settings.dim.unwrap_or(published.dim), settings.lambda.unwrap_or(published.lambda));
-    DynamicKpca::fit(sequences, &KpcaSettings { dim, lambda, ..published })
+    DynamicKpca::fit_watched(sequences, &KpcaSettings { dim, lambda, ..published }, &settings.progress)
 }
 
 pub(super) fn fit(kept: &Training, settings: &Settings) -> Result<Whole> {
@@ -36,10 +36,7 @@ pub(super) fn fit(kept: &Training, settings: &Settings) -> Result<Whole> {
         let mut guess = vec![0.0; basis.len()];
         blend_columns(
             &coordinates,
-            &crate::generator::tidy(
-                blend.into_iter().map(|(frame, weight)| (frame, weight.abs() + 1e-9)).collect(),
-                0.0,
-            ),
+            &tidy(blend.into_iter().map(|(frame, weight)| (frame, weight.abs() + 1e-9)).collect(), 0.0),
             &mut guess,
         );
         squared_distance(&guess, coordinates.column(t).as_slice())

@@ -42,7 +42,7 @@ impl Common {
         let rank = lesson.principal[0].nrows();
         let dim = settings.dim.unwrap_or(rank.min(MOST_SUCCESSORS));
         let recipe = Recipe::principal(dim, dim.min(rank), 0);
-        let map = InverseMap::fit(&lesson.principal, &recipe)?;
+        let map = InverseMap::fit(&lesson.principal, &recipe, &settings.progress)?;
         let paths: Vec<DMatrix<f64>> = lesson.principal.iter().map(|stretch| map.apply(stretch)).collect();
         let (narrow, zero) = (lesson.basis.units.is_narrow(), DMatrix::zeros(dim, dim));
         let atlas = Atlas {

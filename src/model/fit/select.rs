@@ -6,7 +6,7 @@ use super::build::{MOST_LINEAR, Plan};
 use super::order::{choose_order, choose_size};
 use super::trial::{Trial, Tried};
 use crate::error::Result;
-use crate::inverse::{Choices, InverseMap, KernelKind, Recipe, tune};
+use crate::inverse::{Choices, KernelKind, Recipe, tune};
 use crate::model::{DynamicsKind, Settings};
 use crate::prior::lag;
 
@@ -94,7 +94,7 @@ pub(super) fn flat(trial: &Trial, settings: &Settings, dynamics: DynamicsKind) -
 /// The Gaussian kernel, with these dynamics.
 fn curved(trial: &Trial, settings: &Settings, dynamics: DynamicsKind) -> Result<Tried> {
     let recipe = tuned(trial, settings, KernelKind::Gaussian, settings.dim)?.0;
-    let map = InverseMap::fit(&trial.lesson.principal, &recipe)?;
+    let map = trial.map(&recipe)?;
     settings.progress.check()?;
     let [train, held] = [&trial.lesson.principal, &trial.principal]
         .map(|all| all.iter().map(|stretch| map.apply(stretch)).collect::<Vec<_>>());

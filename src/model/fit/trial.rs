@@ -8,7 +8,7 @@ use crate::basis::{Basis, Measurement, Reduced, Units};
 use crate::error::Result;
 use crate::gaussian::log_student;
 use crate::generator::LEAST_VARIANCE;
-use crate::inverse::InverseMap;
+use crate::inverse::{InverseMap, Recipe};
 use crate::linalg::{evenly_spaced, quantile};
 use crate::process::{Forward, Normal, Process, Term, Watch};
 use crate::progress::Progress;
@@ -106,8 +106,13 @@ impl Trial {
         Ok(Normal::new(&strayed.into_iter().flatten().collect::<Vec<_>>(), &self.lesson.basis))
     }
 
+    /// f, fitted to the larger part.
+    pub fn map(&self, recipe: &Recipe) -> Result<InverseMap> {
+        InverseMap::fit(&self.lesson.principal, recipe, &Progress::default())
+    }
+
     pub fn attempt(&self, plan: Plan) -> Result<Tried> {
-        self.attempt_with(plan, InverseMap::fit(&self.lesson.principal, &plan.recipe)?)
+        self.attempt_with(plan, self.map(&plan.recipe)?)
     }
 
     /// As [`attempt`](Self::attempt), with f already fitted.
