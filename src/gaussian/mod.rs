@@ -20,8 +20,8 @@ pub use sigma::SigmaRule;
 pub(crate) use student::log_student;
 
 use crate::error::{Error, Result};
-use crate::linalg::{cholesky_exact, columns, outer, symmetric_eigen, vectorised, view};
-use factor::{add_product, add_scaled, owned, squared_row_lengths, triangularise};
+use crate::linalg::{cholesky_exact, columns, outer, product, symmetric_eigen, vectorised, view};
+use factor::{add_product, add_scaled, owned, place, squared_row_lengths, triangularise, whiten};
 
 /// N(mean, LLᵀ). The covariance may be singular.
 ///
@@ -80,6 +80,28 @@ impl Gaussian {
             mean: self.mean.as_slice()[..count].to_vec().into(),
             factor: owned(view(&self.factor).submatrix(0, 0, count, count)),
         }
+    }
+
+    /// The distribution of u, when mean + Lu follows `other`.
+    pub(crate) fn standardise(&self, other: &Self) -> Self {
+        let shift = DMatrix::from_vec(self.dim(), 1, (&other.mean - &self.mean).data.into());
+        Self {
+            mean: whiten(&self.factor, shift).column(0).into(),
+            factor: whiten(&self.factor, other.factor.clone()),
+        }
+    }
+
+    /// The distribution of mean + Lu, when the leading coordinates of u follow `leading` and the rest N(0, I).
+    pub(crate) fn substitute(&self, leading: &Self) -> Self {
+        let mut result = self.clone();
+        add_product(result.mean.as_mut_slice(), 1.0, &self.factor, leading.mean.as_slice());
+        place(
+            &mut result.factor,
+            0,
+            0,
+            &product(view(&self.factor).subcols(0, leading.dim()), view(&leading.factor)),
+        );
+        result
     }
 
     /// One draw.

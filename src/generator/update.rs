@@ -12,11 +12,10 @@ use super::atlas::Atlas;
 use super::solver::{Conditioned, Solver};
 use crate::basis::{Measurement, Sight};
 use crate::error::{Error, Result};
-use crate::gaussian::factor::{add_product, add_scaled, place, triangularise};
+use crate::gaussian::factor::{add_product, add_scaled};
 use crate::gaussian::{Gaussian, Settled, log_student};
 use crate::linalg::{
-    cholesky, log_sum_exp, mul, product, smallest, solve_lower, solve_lower_transposed, squared_distance,
-    view,
+    cholesky, log_sum_exp, mul, smallest, solve_lower, solve_lower_transposed, squared_distance,
 };
 use crate::state_space::Innovation;
 
@@ -77,14 +76,7 @@ impl Updater {
         }
         let columns = DMatrix::from_vec(dim, columns.len() / dim, columns);
         let factor = self.posterior.get([&columns, &prior.factor], || {
-            let mut factor = prior.factor.clone();
-            place(
-                &mut factor,
-                0,
-                0,
-                &product(view(&prior.factor).subcols(0, dim), view(&triangularise(view(&columns)))),
-            );
-            factor
+            prior.substitute(&Gaussian::from_columns(DVector::zeros(dim), &columns)).factor
         });
         let mut mean = prior.mean.clone();
         add_product(mean.as_mut_slice(), 1.0, &prior.factor, &shift);

@@ -12,9 +12,9 @@ use serde::{Deserialize, Serialize};
 
 use super::filter::at_step;
 use crate::error::{Error, Result};
-use crate::gaussian::factor::{add_product, add_scaled, divide, owned, place, triangularise, whiten};
+use crate::gaussian::factor::{add_product, add_scaled, divide, owned, triangularise};
 use crate::gaussian::{Gaussian, SigmaRule};
-use crate::linalg::{log_sum_exp, product, view};
+use crate::linalg::{log_sum_exp, view};
 use crate::state_space::{Noise, Observation};
 
 /// The iteration ends when the mean moves by fewer standard deviations than this, and no pivot of
@@ -98,10 +98,7 @@ impl Unscented {
         if frame.iter().all(|value| value.is_nan()) {
             return Ok(Update { posterior: predicted.clone(), log_evidence: 0.0 });
         }
-        let prior = Gaussian {
-            mean: predicted.mean.as_slice()[..d].to_vec().into(),
-            factor: owned(view(&predicted.factor).submatrix(0, 0, d, d)),
-        };
+        let prior = predicted.leading(d);
         let problem = Problem { settings: self, observation, step, frame, prior };
         let mut best = problem.iterate(None)?;
         if let Some(guess) = observation.guess(step, frame) {
@@ -118,17 +115,8 @@ impl Unscented {
                 "the observation's mean at step {step} is not finite, or is too large"
             )));
         }
-        Ok(Update { posterior: substitute(predicted, &best.posterior), ..best })
+        Ok(Update { posterior: predicted.substitute(&best.posterior), ..best })
     }
-}
-
-/// The distribution of m + Lu, when the leading coordinates of u follow `leading` and the rest N(0, I).
-fn substitute(outer: &Gaussian, leading: &Gaussian) -> Gaussian {
-    let mut result = outer.clone();
-    add_product(result.mean.as_mut_slice(), 1.0, &outer.factor, leading.mean.as_slice());
-    let columns = product(view(&outer.factor).subcols(0, leading.dim()), view(&leading.factor));
-    place(&mut result.factor, 0, 0, &columns);
-    result
 }
 
 /// One frame to explain.
@@ -151,11 +139,10 @@ impl Problem<'_> {
                 self.prior.dim()
             )));
         }
-        let shift = DMatrix::from_column_slice(guess.dim(), 1, (&guess.mean - &self.prior.mean).as_slice());
-        let mut factor = whiten(&self.prior.factor, guess.factor);
+        let Gaussian { mean, mut factor } = self.prior.standardise(&guess);
         // A slope needs two distinct points.
         factor.set_diagonal(&factor.diagonal().map(|pivot| if pivot.abs() < 1e-6 { 1e-6 } else { pivot }));
-        Ok(Gaussian { mean: whiten(&self.prior.factor, shift).column(0).into(), factor })
+        Ok(Gaussian { mean, factor })
     }
 
     /// Relinearises until the posterior of u settles. With no `start`, begins at the prediction.
@@ -185,7 +172,7 @@ impl Problem<'_> {
     fn linearised(&self, about: Option<&Gaussian>) -> Result<Update> {
         let (d, width, rule) = (self.prior.dim(), self.frame.len(), &self.settings.rule);
         let points = match about {
-            Some(about) => rule.points(&substitute(&self.prior, about)),
+            Some(about) => rule.points(&self.prior.substitute(about)),
             None => rule.points(&self.prior),
         };
         let mut images = vec![0.0; (2 * d + 1) * width];

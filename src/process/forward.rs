@@ -12,6 +12,8 @@ use crate::state_space::Dynamics;
 
 /// The chance at each step that the state is drawn afresh.
 const RESTART: f64 = 1e-4;
+/// A restart within so many standard deviations of the prediction is a sharp turn, and not a cut.
+const LONGEST_BRIDGE: f64 = 12.0;
 /// The degrees of freedom of the Student's t that scores the remainder.
 const REMAINDER_TAIL: f64 = 8.0;
 /// The weight of the latest frame in the remainder's expected level.
@@ -87,6 +89,18 @@ impl Single {
         }
     }
 
+    /// Before a restart that follows a gap, leads the path across the gap to the `latents` that were
+    /// found. Otherwise the smoother would fill it from one side alone.
+    fn bridge(&mut self, latents: &Gaussian) -> Result<()> {
+        let predicted = self.belief();
+        let standard = predicted.leading(latents.dim()).standardise(latents);
+        if standard.mean.norm() < LONGEST_BRIDGE {
+            self.accept(predicted.substitute(&standard))
+        } else {
+            Ok(())
+        }
+    }
+
     /// Replaces this step's prediction with `start`.
     fn restart(&mut self, start: Gaussian, dynamics: &dyn Dynamics) -> Result<()> {
         match self {
@@ -101,7 +115,7 @@ impl Single {
 
 pub(super) enum Belief {
     Single(Single),
-    Anchored { beam: Beam, records: Option<Vec<Record>> },
+    Anchored { beam: Box<Beam>, records: Option<Vec<Record>> },
 }
 
 /// The state of a pass. Its methods take the process that made it.
@@ -115,6 +129,8 @@ pub(crate) struct Forward {
     prior: Option<Gaussian>,
     steps: usize,
     seen_any: bool,
+    /// Whether the last frame was wholly missing.
+    after_gap: bool,
 }
 
 impl Forward {
@@ -126,7 +142,7 @@ impl Forward {
     pub(super) fn start(process: &Process, extra: f64, recorded: bool) -> Result<Self> {
         let belief = match &process.motion {
             Motion::Successors(successors) => {
-                Belief::Anchored { beam: Beam::new(successors)?, records: recorded.then(Vec::new) }
+                Belief::Anchored { beam: Box::new(Beam::new(successors)?), records: recorded.then(Vec::new) }
             }
             Motion::Chain { chain, .. } => {
                 let (start, rule) = (chain.dynamics().start(), SigmaRule::default());
@@ -146,6 +162,7 @@ impl Forward {
             prior: None,
             steps: 0,
             seen_any: false,
+            after_gap: false,
         })
     }
 
@@ -222,6 +239,7 @@ impl Forward {
             Belief::Single(_) => self.update_single(process, frame, term.extra)?,
         };
         self.seen_any |= term.seen > 0;
+        self.after_gap = term.seen == 0;
         Ok(Term {
             log_evidence: term.log_evidence + if term.seen > 0 { log_evidence } else { 0.0 },
             distance,
@@ -249,6 +267,9 @@ impl Forward {
             let fresh = self.updater.sight(&process.atlas, &anywhere.leading(dim), frame, extra)?;
             let rival = fresh.log_evidence + chance.ln();
             if rival > log_evidence {
+                if self.after_gap && self.seen_any {
+                    single.bridge(&self.updater.posterior(&fresh, &anywhere.leading(dim)))?;
+                }
                 single.restart(anywhere.clone(), chain.dynamics())?;
                 (sighting, prior, log_chance) = (fresh, anywhere.leading(dim), chance.ln());
             }

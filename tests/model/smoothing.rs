@@ -1,6 +1,6 @@
 //! Smoothing and filtering with whole models.
 
-use framefold::{DynamicsKind, Model, Sequence, Settings, scenes, smooth};
+use framefold::{DynamicsKind, KernelKind, Model, Sequence, Settings, scenes, smooth};
 
 use crate::support::{CUBE, FLAG, FLAG_MODEL, altered, coverage, fit, normals, rhythm};
 
@@ -158,5 +158,32 @@ fn a_tracker_gives_the_same_whether_frames_come_singly_or_together() {
                 && scenes::error(&model.smooth(&noisy).unwrap().mean, &clean) < 10.0
         );
         assert!(model.log_evidence(&clean).unwrap() > model.log_evidence(&noisy).unwrap());
+    }
+}
+
+#[test]
+fn a_gap_that_hides_a_sharp_turn_is_filled_from_both_sides() {
+    let mut noise = normals(3);
+    let (mut position, mut speed) = (0.0, 0.0);
+    let mut step = |_| {
+        speed = 0.95 * speed - 0.002 * position + 0.02 * noise();
+        position += speed;
+        position + 1e-4 * noise()
+    };
+    let walk = Sequence::new((0..2000).map(&mut step).collect::<Vec<f64>>(), &[1]).unwrap();
+    let settings = Settings {
+        dynamics: Some(DynamicsKind::Linear),
+        kernel: Some(KernelKind::Linear),
+        ..Settings::default()
+    };
+    let model = Model::fit(std::slice::from_ref(&walk), &settings).unwrap();
+    for turn in [0.5, 0.8, 1.1, 1.4] {
+        let turned = altered(&walk.slice(0..200), |t, _, value| {
+            value + turn * ((t as f64 - 100.0) / 5.0).clamp(0.0, 1.0)
+        });
+        let holed = altered(&turned, |t, _, value| if (100..105).contains(&t) { f64::NAN } else { value });
+        let filled = model.smooth(&holed).unwrap().mean;
+        let error = filled.frame::<f64>(104)[0] - turned.frame::<f64>(104)[0];
+        assert!(error.abs() < 0.3 * turn, "{error} for a turn of {turn}");
     }
 }
