@@ -48,7 +48,7 @@ __version__ = _native.VERSION
 def set_threads(threads: int | None) -> None:
     """Use at most this many threads in this process, or with None one for each core.
 
-    Results do not depend on it.
+    It changes results only by rounding.
     """
     _native.set_threads(threads)
 
