@@ -75,7 +75,7 @@ def embedding(bench: Bench) -> None:
         return float(np.min(1 - (truth - design @ np.linalg.lstsq(design, truth)[0]).var(0) / truth.var(0)))
 
     def tica() -> Any:
-        features = Nystroem(gamma=gamma, n_components=1000, random_state=0).fit_transform(data)
+        features = Nystroem(gamma=gamma, n_components=400, random_state=0).fit_transform(data)
         return TICA(lagtime=1, dim=2).fit_transform(features)
 
     def contrastive() -> Any:
@@ -88,7 +88,7 @@ def embedding(bench: Bench) -> None:
     races: list[tuple[bool, str, Callable[[], Any]]] = [
         (True, "scikit-learn KernelPCA", lambda: kpca.fit_transform(data)),
         (False, "scikit-learn Isomap", lambda: Isomap(n_neighbors=10, n_jobs=-1).fit_transform(data)),
-        (False, "Nystroem + deeptime TICA", tica),
+        (False, "Nystroem + deeptime TICA, 400 landmarks", tica),
         (False, "CEBRA, 1,000 steps", contrastive),
     ]
     for paper, peer, work in races:
