@@ -103,6 +103,9 @@ impl Offsets {
     }
 }
 
+/// The moves from one anchor, once a path has come to it.
+type Moves = OnceLock<Vec<(u32, f32)>>;
+
 /// The fitted dynamics.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Successors {
@@ -119,7 +122,7 @@ pub(crate) struct Successors {
     /// bⱼ, which is added on arriving at anchor j.
     inputs: DMatrix<f64>,
     #[serde(skip)]
-    moves: OnceLock<Vec<Vec<(u32, f32)>>>,
+    moves: OnceLock<Vec<Moves>>,
 }
 
 impl Successors {
@@ -201,7 +204,7 @@ impl Successors {
             [(0, tempo), (1, 1.0 - 2.0 * tempo), (2, tempo)]
                 .map(|(steps, share)| (self.graph.timeline.shift(at, steps) as u32, (chance * share) as f32))
         };
-        let from = |anchor: usize| {
+        let find = || {
             let (stay, jumps) = self.jumps(anchor);
             jumps
                 .into_iter()
@@ -210,7 +213,7 @@ impl Successors {
                 .filter(|&(_, chance)| chance > 0.0)
                 .collect()
         };
-        &self.moves.get_or_init(|| (0..self.anchors.ncols()).map(from).collect())[anchor]
+        self.moves.get_or_init(|| vec![Moves::new(); self.anchors.ncols()])[anchor].get_or_init(find)
     }
 
     pub fn has_dim(&self, dim: usize) -> bool {
