@@ -16,6 +16,16 @@ mod progress;
 #[path = "../src/sequence/mod.rs"]
 mod sequence;
 
+/// All that the parsers use of the numerical code. Here their loops run on the baseline instructions.
+mod linalg {
+    macro_rules! vectorised {
+        ($body:expr) => {
+            (|| $body)()
+        };
+    }
+    pub(crate) use vectorised;
+}
+
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
