@@ -2,9 +2,9 @@
 
 use rayon::prelude::*;
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::linalg::quantile;
-use crate::sequence::{Scalar, Sequence, Source, Values, check_memory, with_depth, with_values};
+use crate::sequence::{Scalar, Sequence, Values, with_depth, with_values};
 
 impl Sequence {
     /// Whether any value is missing.
@@ -36,49 +36,6 @@ impl Sequence {
             )
         };
         steps.chunk_by(|a, b| a + 1 == *b).map(run).collect()
-    }
-
-    /// The same frames with the pixels that are bright in `mask` marked as missing.
-    pub fn masked(&self, mask: &Self) -> Result<Self> {
-        let (Some([height, width, channels]), Some([rows, columns, layers])) =
-            (self.image_shape(), mask.image_shape())
-        else {
-            return Err(Error::Data(format!(
-                "a mask is a picture for a video; {} or {} is a series",
-                self.name(),
-                mask.name()
-            )));
-        };
-        if (height, width) != (rows, columns) || ![1, self.len()].contains(&mask.len()) {
-            let (name, frames) = (mask.name(), self.len());
-            return Err(Error::Data(format!(
-                "{name} must be one picture of {width}x{height}, or {frames} of them, to mask {}",
-                self.name()
-            )));
-        }
-        check_memory(
-            4.0 * self.values().len() as f64,
-            || format!("masking {}", self.name()),
-            "shorten it with --end, or shrink it with --size",
-        )?;
-        let marks = mask.values().to_vec::<f32>();
-        // Half the brightest mark, so that the faint fringes of a compressed picture do not count.
-        let bar = 0.5 * marks.iter().copied().fold(0.0, f32::max);
-        let hidden: Vec<bool> =
-            marks.chunks(layers).map(|pixel| pixel.iter().any(|&mark| mark > bar)).collect();
-        let mut values = self.values().to_vec::<f32>();
-        values
-            .chunks_mut(channels)
-            .zip(hidden.iter().cycle())
-            .filter(|(_, hidden)| **hidden)
-            .for_each(|(pixel, _)| pixel.fill(f32::NAN));
-        let source = Source { depth: self.pixel_depth(), ..self.source.clone() };
-        Ok(self.with_values(values)?.with_source(source))
-    }
-
-    /// The same frames with other values, of any type.
-    pub(crate) fn with_values(&self, values: impl Into<Values>) -> Result<Self> {
-        Ok(Self::new(values, self.shape())?.with_source(self.source.clone()))
     }
 }
 

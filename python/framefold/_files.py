@@ -1,5 +1,6 @@
 """Reading and writing files, with the command line's options."""
 
+from os import PathLike
 from typing import Any
 
 from . import _native
@@ -15,10 +16,8 @@ def _read(path: Path, labelled: bool, options: dict[str, Any]) -> list[tuple[str
             options[name] = "x".join(map(str, value)) if listed else str(value)
         elif value is not None and name in ("columns", "exclude", "missing"):
             options[name] = [str(item) for item in value] if listed else str(value).split(",")
-    found = _native.read([path], to_json(options), labelled=labelled)
-    if mask is not None:
-        picture = one(mask, name="the mask").native
-        found = [(label, native.masked(picture)) for label, native in found]
+    marks = mask if mask is None or isinstance(mask, str | PathLike) else one(mask, name="the mask").native
+    found = _native.read([path], to_json(options), labelled=labelled, mask=marks)
     return [(label, Sequence(native.on_grid() if fill else native)) for label, native in found]
 
 
@@ -36,7 +35,7 @@ def read(path: Path, **options: Any) -> Sequence:
         fps: Frames a second, in place of what the file says.
         columns, exclude: Lists of names, numbers from 0, or ranges such as ``"2-5"``.
         missing: Numbers or words that stand for a missing value.
-        mask: A picture whose white pixels are missing: a path, or an array of shape (1, H, W).
+        mask: A picture whose white pixels are missing, or one for each frame: a path or an array.
         fill: Add a row of NaN at each step that the time stamps skip.
         separator, decimal: A table's marks, if they are not to be found from the text.
     """
@@ -63,7 +62,9 @@ def read_labelled(path: Path, **options: Any) -> tuple[list[Sequence], list[str]
     return [sequence for _, sequence in found], labels
 
 
-def write(path: Path, frames: Frames, *, like: Frames | None = None, fps: float | None = None) -> None:
+def write(
+    path: Path, frames: Frames, *, like: Frames | None = None, fps: float | None = None, quality: int | None = None
+) -> None:
     """Write frames in the format that the extension names. The file appears whole or not at all.
 
     Of a DataFrame it writes the channels alone; ``DataFrame.to_csv`` keeps the index and other columns.
@@ -72,5 +73,7 @@ def write(path: Path, frames: Frames, *, like: Frames | None = None, fps: float 
         like: The input that the frames were computed from. The file gets its frame rate, pixel depth
             and channel names and, if the lengths agree, its sound, time stamps and other columns.
         fps: Frames a second.
+        quality: That of a lossy video, from 0 to 100.
     """
-    _native.write(path, one(frames).native, None if like is None else one(like, name="`like`").native, fps)
+    model = None if like is None else one(like, name="`like`").native
+    _native.write(path, one(frames).native, model, fps, quality)

@@ -91,7 +91,7 @@ def _each(frames: Any, model: _native.Model | None, name: str) -> list[Input]:
     if isinstance(frames, str | PathLike):
         return [Input(native) for _, native in _native.read([frames], model=model)]
     if is_table(frames):
-        table = Table(frames, name, None if model is None else model.channels)
+        table = Table(frames, name, model)
         return [Input(table.sequence, table)]
     return [Input(_native.Sequence(stored(frames), name))]
 
@@ -120,7 +120,7 @@ def each(items: Iterable[Frames], model: _native.Model | None = None) -> list[In
     for at, item in enumerate(items):
         name = f"sequence {at}"
         if model is None and found and is_table(item):
-            table = Table(item, name, found[0].native.channels)
+            table = Table(item, name, None, found[0].native.channels)
             found.append(Input(table.sequence, table))
         else:
             found.append(one(item, model, name))

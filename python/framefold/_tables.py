@@ -1,15 +1,12 @@
 """pandas objects as sequences, and results in their form. pandas is never imported for other input."""
 
-import logging
 import sys
 from typing import Any
 
 import numpy as np
 
 from . import _native
-from ._convert import Array, Reals, stored
-
-_TIME_NAMES = {"time", "timestamp", "datetime", "date"}
+from ._convert import Array, Reals
 
 
 def is_table(value: object) -> bool:
@@ -18,74 +15,93 @@ def is_table(value: object) -> bool:
     return pandas is not None and isinstance(value, pandas.DataFrame | pandas.Series)
 
 
-def _name(label: object) -> str:
-    return " ".join(map(str, label)) if isinstance(label, tuple) else str(label)
+def _as_dates(cells: Any) -> Any:
+    """The cells as a DatetimeIndex, if they are dates of any type, and otherwise None."""
+    import pandas
+
+    if isinstance(cells.dtype, pandas.PeriodDtype):
+        return pandas.PeriodIndex(cells).to_timestamp()
+    if cells.dtype.kind == "M" or (cells.dtype == object and pandas.api.types.infer_dtype(cells) == "date"):
+        return pandas.DatetimeIndex(cells.to_numpy() if cells.dtype == object else cells)
+    return None
 
 
-def _tells_time(label: object, dtype: Any) -> bool:
-    return dtype.kind in "mM" or (dtype.kind in "iuf" and _name(label).strip().lower() in _TIME_NAMES)
+def _seconds(times: Any) -> Reals:
+    ticks = times.to_numpy()
+    return np.asarray((ticks - np.zeros((), ticks.dtype)) / np.timedelta64(1, "s"))
 
 
-def _times(stamps: Any, name: str) -> Reals:
-    if stamps.hasnans:
-        raise ValueError(f"{name}: row {stamps.isna().argmax()} has no time; drop that row")
-    # Nanoseconds since 1970 are too many digits for a double.
-    ticks = stamps.asi8 if stamps.dtype.kind in "mMO" else stamps.to_numpy(np.float64)
-    return np.asarray(ticks - ticks[:1], np.float64)
+def _column(cells: Any) -> Any:
+    """An Index or a Series, as the extension takes a column."""
+    import pandas
+
+    if cells.dtype.kind in "biuf":
+        return "truths" if cells.dtype.kind == "b" else "numbers", cells.to_numpy(np.float64, na_value=np.nan)
+    if cells.dtype.kind == "m":
+        return "durations", _seconds(pandas.TimedeltaIndex(cells))
+    if (dates := _as_dates(cells)) is None:
+        return ["" if absent else str(cell) for cell, absent in zip(cells.tolist(), cells.isna(), strict=True)]
+    wall = _seconds(dates.tz_localize(None))
+    return wall, wall - (wall if dates.tz is None else _seconds(dates.tz_convert(None)))
+
+
+def _continued(cells: Any, times: list[Any]) -> Any:
+    """Later ``times`` from the extension, in the type of ``cells``."""
+    import pandas
+
+    dates = _as_dates(cells)
+    if dates is None and cells.dtype.kind != "m":
+        later = pandas.Index(times)
+        exact = cells.dtype.kind not in "iu" or (later.astype(float) % 1 == 0).all()
+        return later.astype(cells.dtype) if exact else later
+    micros = np.round(np.multiply(times, 1e6)).astype(np.int64)
+    if dates is None:
+        return pandas.to_timedelta(micros, "us").astype(cells.dtype)
+    later = pandas.to_datetime(micros, unit="us")
+    if isinstance(cells.dtype, pandas.PeriodDtype):
+        return later.to_period(cells.dtype.freq)
+    if dates.tz is not None:
+        # Hours go on as they pass, and days by the wall clock.
+        ahead = later - dates[-1].tz_localize(None)
+        hourly = ahead[0] < pandas.Timedelta(days=1)
+        later = dates[-1] + ahead if hourly else later.tz_localize(dates.tz, True, "shift_forward")
+    return pandas.Index(later.date) if cells.dtype == object else later.astype(cells.dtype)
+
+
+def _declares_its_steps(index: Any) -> bool:
+    """Whether each row is one step, as business hours are over a night."""
+    return index.dtype.kind in "mM" and getattr(index, "freq", None) is not None and index.freq.n > 0
 
 
 class Table:
-    """A DataFrame or a Series: which of its columns are channels, and what tells its time."""
+    """A DataFrame or a Series. The extension says which columns are channels, and which tell the time."""
 
-    def __init__(self, source: Any, name: str, wanted: list[str] | None) -> None:
-        """``wanted`` are a model's channels, which are found by name."""
+    def __init__(self, source: Any, name: str, model: _native.Model | None, wanted: list[str] | None = None) -> None:
+        """The channels are found by name if a ``model`` or the ``wanted`` names are given."""
         import pandas
 
         self._source = source
-        frame = source.to_frame() if source.ndim == 1 else source
-        names, dtypes = [_name(label) for label in frame.columns], list(frame.dtypes)
-        clocks = [at for at, dtype in enumerate(dtypes) if _tells_time(names[at], dtype)]
-        others = [at for at in range(len(names)) if at not in clocks]
-        self._columns = [at for at in others if dtypes[at].kind in "biuf"]
-        if wanted is None:
-            for at in sorted(set(others) - set(self._columns)):
-                logging.getLogger("framefold").warning("%s: left out %r, which is not numbers", name, names[at])
-        elif source.ndim == 2 and [names[at] for at in self._columns] != wanted:
-            self._columns = self._find(wanted, names, name)
-        if not self._columns:
-            raise ValueError(f"{name} has no column of numbers")
-
-        stamps = frame.index
-        if not (_tells_time(stamps.name, stamps.dtype) or isinstance(stamps, pandas.PeriodIndex)):
-            clocks = [at for at in clocks if at not in self._columns]
-            stamps = pandas.Index(frame.iloc[:, clocks[0]]) if clocks else None
-        elif stamps.dtype.kind in "mM" and getattr(stamps, "freq", None) is not None and stamps.freq.n > 0:
-            # It declares each row one step, as business days do over a weekend.
-            stamps = None
-
-        self._whole = self._columns == list(range(len(names)))
-        chosen = source if self._whole else frame.iloc[:, self._columns]
-        plain = all(isinstance(dtypes[at], np.dtype) and dtypes[at].kind in "iuf" for at in self._columns)
-        values = chosen.to_numpy() if plain else chosen.to_numpy(np.float64, na_value=np.nan)
-        self._labels = frame.columns[self._columns]
+        self._frame = frame = source.to_frame() if source.ndim == 1 else source
+        index, labels = frame.index, frame.columns
+        # Labels that concatenating or shuffling left behind tell no time.
+        stale = index.name is None and index.dtype.kind in "iuf" and not index.is_monotonic_increasing
+        if stale or _declares_its_steps(index):
+            index = pandas.RangeIndex(len(frame))
+        self._levels = [index.get_level_values(level) for level in range(index.nlevels)]
         # pandas numbers the columns that nobody named.
-        named = source.ndim == 2 and not pandas.api.types.is_integer_dtype(frame.columns)
-        self.sequence = _native.Sequence(
-            stored(values),
-            name,
-            [names[at] for at in self._columns] if named else None,
-            None if stamps is None else _times(stamps, name),
-        )
-
-    def _find(self, wanted: list[str], names: list[str], name: str) -> list[int]:
-        """The wanted columns, or all in their order if none has a wanted name."""
-        if not set(wanted) & set(names):
-            return self._columns
-        for channel in wanted:
-            if names.count(channel) != 1:
-                problem = "several columns" if channel in names else "no column"
-                raise ValueError(f"{name} has {problem} {channel!r}; the model needs {', '.join(wanted)}")
-        return [names.index(channel) for channel in wanted]
+        named = source.ndim == 2 and not pandas.api.types.is_integer_dtype(labels)
+        header = []
+        for row in range(labels.nlevels):
+            corner = [labels.names[row]] * index.nlevels if labels.nlevels > 1 else index.names
+            cells = labels.get_level_values(row) if named else [None] * len(labels)
+            header.append(["" if cell is None else str(cell) for cell in (*corner, *cells)])
+        columns = [_column(cells) for cells in (*self._levels, *(cells for _, cells in frame.items()))]
+        self._native = _native.Table(name, header, columns, index.nlevels, model, wanted or [])
+        self.sequence = self._native.sequence
+        self._columns = [at - index.nlevels for at in self._native.channels]
+        self._whole = self._columns == list(range(len(labels)))
+        self._labels = labels[self._columns]
+        self._single = all(dtype == np.float32 for dtype in frame.dtypes.iloc[self._columns])
 
     def rows(self, values: Array, names: str | None = None) -> Any:
         """Any result with a row for each of the table's. ``names`` labels it, or its numbered columns."""
@@ -98,6 +114,7 @@ class Table:
 
     def replaced(self, values: Array) -> Any:
         """The table with these values in its channels."""
+        values = values.astype(np.float32) if self._single else values
         if self._source.ndim == 1:
             return self.rows(values.reshape(-1), self._source.name)
         values = values.reshape(len(values), -1)
@@ -108,23 +125,24 @@ class Table:
         return table
 
     def following(self, values: Array) -> Any:
-        """Frames that follow the table's, with its index continued if that is regular."""
+        """Frames that follow the table's, with its index and its time columns continued."""
         import pandas
 
-        index, count = self._source.index, len(values)
-        step = getattr(index, "freq", None) or getattr(index, "inferred_freq", None)
-        if isinstance(index, pandas.RangeIndex):
-            first = index[-1] + index.step
-            index = pandas.RangeIndex(first, first + count * index.step, index.step, name=index.name)
-        elif step is not None:
-            ranges: dict[str, Any] = {
-                "M": pandas.date_range,
-                "m": pandas.timedelta_range,
-                "O": pandas.period_range,
-            }
-            index = ranges[index.dtype.kind](index[-1], periods=count + 1, freq=step, name=index.name)[1:]
+        own, count, levels = self._frame.index, len(values), len(self._levels)
+        times = dict(self._native.following(count))
+        if isinstance(own, pandas.RangeIndex):
+            index = pandas.RangeIndex(own[-1] + own.step, own[-1] + (count + 1) * own.step, own.step, name=own.name)
+        elif _declares_its_steps(own):
+            later = pandas.date_range if own.dtype.kind == "M" else pandas.timedelta_range
+            index = later(own[-1], periods=count + 1, freq=own.freq, name=own.name)[1:]
+        elif timed := [at for at in times if at < levels]:
+            index = _continued(self._levels[timed[0]], times[timed[0]]).rename(own.names[timed[0]])
         else:
             index = pandas.RangeIndex(1, count + 1, name="steps ahead")
         if self._source.ndim == 1:
             return pandas.Series(values.reshape(-1), index, name=self._source.name, copy=False)
-        return pandas.DataFrame(values, index, self._labels, copy=False)
+        table = pandas.DataFrame(values.reshape(count, -1), index, self._labels, copy=False)
+        for at in sorted((at for at in times if at >= levels), reverse=True):
+            cells = self._frame.iloc[:, at - levels]
+            table.insert(0, cells.name, _continued(cells, times[at]), allow_duplicates=True)
+        return table

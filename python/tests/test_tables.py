@@ -35,7 +35,7 @@ def test_columns_are_matched_by_name_and_others_come_back(named, table):
     expected = named.smooth(table).mean.assign(note="kept", other=7)[mixed.columns]
     assert_frame_equal(named.smooth(mixed).mean, expected)
     assert_frame_equal(mixed, before)
-    with pytest.raises(ValueError, match="no column 'y'"):
+    with pytest.raises(ValueError, match='no column "y"'):
         named.smooth(table.rename(columns={"y": "w"}))
 
 
@@ -89,7 +89,56 @@ def test_nullable_columns_have_missing_values(named, table):
 
 
 def test_a_column_of_text_is_left_out_aloud(table, caplog):
+    caplog.set_level("INFO")
     assert framefold.embed(table.assign(note="a"), dim=2).latents.shape == (300, 2)
-    assert "left out 'note'" in caplog.text
+    assert 'left out column "note"' in caplog.text
     with pytest.raises(ValueError, match="no column of numbers"):
-        framefold.fit(table.astype(str))
+        framefold.fit(table.astype(str) + "?")
+
+
+def clocks(rows):
+    days = pd.date_range("2024-01-01", periods=rows)
+    return {
+        "Time (s)": np.arange(rows) / 50,
+        "t": np.arange(rows) * 2.0,
+        "frame": np.arange(rows),
+        "arrow": pd.array(days, "timestamp[us][pyarrow]"),
+        "arrow date": pd.array(days.date, "date32[pyarrow]"),
+        "date": days.date,
+        "text": days.strftime("%d.%m.%Y"),
+        "month": pd.date_range("1990", periods=rows, freq="ME").to_numpy(),
+        "zoned": pd.date_range("2024-03-19", periods=rows, freq="h", tz="Europe/Berlin")._with_freq(None),
+        "elapsed": pd.to_timedelta(np.arange(rows), "s"),
+    }
+
+
+@pytest.mark.parametrize("as_index", [False, True])
+@pytest.mark.parametrize("clock", clocks(1))
+def test_a_dataframe_reads_as_its_file_does(named, table, tmp_path, clock, as_index):
+    whole = table.reset_index(drop=True)
+    whole.insert(0, clock, clocks(300)[clock])
+    timed = whole.iloc[np.r_[:100, 107:290]].reset_index(drop=True)
+    timed = timed.set_index(clock) if as_index else timed
+    holed = table[:290].to_numpy(copy=True)
+    holed[100:107] = np.nan
+    assert named.score(timed) == pytest.approx(named.score(holed))
+    assert framefold.fit(timed).channels == ["x", "y", "z"]
+    if clock != "elapsed":
+        timed.to_csv(tmp_path / "a.csv", index=as_index)
+        assert named.score(tmp_path / "a.csv") == pytest.approx(named.score(timed))
+    ahead = named.forecast(timed, 10).mean
+    later = pd.Series(ahead.index if as_index else ahead[clock].array, name=clock)
+    pd.testing.assert_series_equal(later, whole[clock][290:].reset_index(drop=True))
+
+
+def test_likelihoods_are_confidences_and_come_back(series, tmp_path):
+    labels = [["net"], ["nose"], ["x", "y", "likelihood"]]
+    columns = pd.MultiIndex.from_product(labels, names=["scorer", "bodyparts", "coords"])
+    pose = pd.DataFrame(np.c_[series[:, :2], np.ones(300)], columns=columns)
+    pose.iloc[50:55] = [9, 9, 0.01]
+    pose.to_csv(tmp_path / "pose.csv")
+    smoothed = framefold.smooth(pose).mean
+    assert_index_equal(smoothed.columns, columns)
+    assert_array_equal(smoothed.iloc[:, 2], pose.iloc[:, 2])
+    np.testing.assert_allclose(smoothed.iloc[:, :2], framefold.smooth(tmp_path / "pose.csv").mean, atol=1e-6)
+    assert np.abs(smoothed.iloc[:, :2] - series[:, :2]).max().max() < 0.2

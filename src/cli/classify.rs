@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::console::print;
 use super::input::{InputArgs, load_model};
+use super::output::paths;
 use super::table::aligned;
 use crate::classify::{Classifier, Confusion, Ranking};
 use crate::error::{Error, Result};
@@ -87,6 +88,8 @@ impl Classify {
     }
 
     pub fn run(self, progress: &Progress) -> Result<()> {
+        let read = paths(self.inputs.iter().chain(&self.models), [&self.train]);
+        self.reading.check_apart(&read, &paths([], [&self.save]))?;
         self.save.iter().try_for_each(io::check_destination)?;
         let classifier = self.classifier(progress)?.with_progress(progress.clone());
         self.save.iter().try_for_each(|path| classifier.save(path))?;

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::input::InputArgs;
+use super::output::EncodingArgs;
 use crate::error::Result;
 use crate::io::{self, ReadOptions, Reader, Writer};
 use crate::progress::Progress;
@@ -20,20 +21,24 @@ pub(super) struct Convert {
     /// The file to write, in the format that its extension names; - for standard output
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
-    /// Add an empty row at each step that the time stamps skip
+    /// Add an empty row or frame at each step that the time stamps skip
     #[arg(long)]
     fill: bool,
+    #[command(flatten)]
+    encoding: EncodingArgs,
     #[command(flatten)]
     reading: InputArgs,
 }
 
 impl Convert {
     pub fn run(self, progress: &Progress) -> Result<()> {
+        self.reading.check_apart(&[&self.input], &[&self.output])?;
         let reading = self.reading.for_learning(progress)?;
         let options = reading.options.clone();
-        let writer = Writer::create(&self.output)?;
+        let create = || Ok::<_, crate::Error>(self.encoding.writer(&self.output, progress)?.without_asides());
+        let mut writer = create()?;
         if self.fill
-            || reading.mask.is_some()
+            || options.mask.is_some()
             || options.sequence_column.is_some()
             || io::is_read_whole(&self.input)
         {
@@ -41,14 +46,16 @@ impl Convert {
             if self.fill {
                 sequences = sequences.iter().map(Sequence::on_grid).collect::<Result<_>>()?;
             }
-            return io::write_all(&self.output, &sequences);
+            writer.check_room(&sequences[0], sequences.iter().map(Sequence::len).sum(), false)?;
+            writer.push_all(&sequences)?;
+            return writer.finish();
         }
         // As for the other verbs, a clip is grey if all its frames are. It is taken to be so until a
         // frame shows otherwise, which a stream could not go back on.
         let repeatable = self.input.as_os_str() != "-" && self.output.as_os_str() != "-";
         if let Some(colour) = self.stream(writer, &options, repeatable, progress)? {
             let options = ReadOptions { model_shape: Some(colour), ..options };
-            self.stream(Writer::create(&self.output)?, &options, false, progress)?;
+            self.stream(create()?, &options, false, progress)?;
         }
         Ok(())
     }
@@ -70,7 +77,9 @@ impl Convert {
                 Some(None) => grey = false,
                 _ => {}
             }
-            writer.push(plain.flatten().as_ref().unwrap_or(&frames))?;
+            let frames = plain.flatten().unwrap_or(frames);
+            writer.check_room(&frames, done + frames.len() + reader.remaining().unwrap_or(0), false)?;
+            writer.push(&frames)?;
             done += frames.len();
             batch = BATCH_VALUES / frames.width();
             progress.advance(

@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use super::input::load_model;
+use super::output::EncodingArgs;
 use crate::error::{Error, Result};
-use crate::io::{self, Writer};
+use crate::io;
 use crate::progress::Progress;
 
 /// Write the frame for each row of latents
@@ -18,15 +19,20 @@ pub(super) struct Decode {
     /// The file to write
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
+    #[command(flatten)]
+    encoding: EncodingArgs,
 }
 
 impl Decode {
     pub fn run(self, progress: &Progress) -> Result<()> {
-        let (mut writer, model) = (Writer::create(&self.output)?, load_model(&self.model, progress)?);
+        io::check_apart(&[&self.latents, &self.model], &[&self.output])?;
+        let mut writer = self.encoding.writer(&self.output, progress)?;
+        let model = load_model(&self.model, progress)?;
         let latents = io::read(&self.latents)?.to_rows();
         model
             .check_latents(&latents)
             .map_err(|error| Error::Data(format!("{}: {error}", self.latents.display())))?;
+        writer.check_room(&model.no_frames()?, latents.nrows(), true)?;
         let size = ((1 << 23) / model.shape().iter().product::<usize>()).max(2);
         for done in (0..latents.nrows()).step_by(size) {
             progress.advance("decoding", done, latents.nrows())?;

@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use super::console::print;
 use super::input::{InputArgs, load_model};
-use super::output::{Outputs, check_distinct};
+use super::output::{Outputs, paths};
 use crate::detect::{Event, FALSE_ALARM_RATE};
 use crate::error::Result;
+use crate::io::Writer;
 use crate::plot::{self, Figure};
 use crate::progress::Progress;
 use crate::sequence::{Depth, Sequence, Source};
@@ -43,11 +44,14 @@ pub(super) struct Detect {
 
 impl Detect {
     pub fn run(self, progress: &Progress) -> Result<()> {
-        check_distinct([&self.output].into_iter().chain(&self.heat).chain(&self.plot))?;
+        self.reading
+            .check_apart(&[&self.input, &self.model], &paths([&self.output], [&self.heat, &self.plot]))?;
         self.plot.iter().try_for_each(plot::check_output)?;
         let (mut scores, mut threshold) = (Vec::new(), 0.0);
-        let (mut outputs, model) =
-            (Outputs::create(&self.output, self.heat.as_ref(), None)?, load_model(&self.model, progress)?);
+        let (mut outputs, model) = (
+            Outputs::create(Writer::create(&self.output)?, self.heat.as_ref(), None)?,
+            load_model(&self.model, progress)?,
+        );
         let (mut detector, mut done) = (model.detector(self.false_alarm_rate)?, 0);
         // When the table goes to standard output, events must keep out of it.
         let tell = |event: Event| {
@@ -63,7 +67,7 @@ impl Detect {
                 .heat
                 .as_ref()
                 .is_some_and(|path| path.extension().is_none_or(|extension| extension != "npy"));
-        self.reading.for_model(&model, progress)?.for_each_batch(&self.input, "watching", |frames| {
+        self.reading.for_model(&model, progress)?.for_each_batch(&self.input, "watching", |frames, _| {
             let detection = detector.push(&frames)?;
             if self.plot.is_some() {
                 scores.extend(&detection.scores);

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::input::{ALREADY_FITTED, InputArgs, load_model};
-use super::output::{check_distinct, latent_series};
+use super::output::{latent_series, paths};
 use crate::error::Result;
 use crate::io;
 use crate::model::{Settings, embed};
@@ -34,7 +34,8 @@ pub(super) struct Embed {
 
 impl Embed {
     pub fn run(self, progress: &Progress) -> Result<()> {
-        check_distinct([&self.output].into_iter().chain(&self.plot))?;
+        self.reading
+            .check_apart(&paths(&self.inputs, [&self.model]), &paths([&self.output], [&self.plot]))?;
         io::check_output(&self.output)?;
         self.plot.iter().try_for_each(plot::check_output)?;
         let latents: Vec<_> = match &self.model {

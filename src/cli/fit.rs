@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use super::input::InputArgs;
-use crate::error::{Error, Result};
+use super::output::paths;
+use crate::error::Result;
 use crate::io;
 use crate::model::{Model, Settings};
 use crate::progress::Progress;
@@ -27,14 +28,7 @@ impl Fit {
     pub fn run(self, progress: &Progress) -> Result<()> {
         self.settings.check()?;
         io::check_destination(&self.output)?;
-        if self.output.canonicalize().is_ok_and(|output| {
-            self.inputs.iter().any(|input| input.canonicalize().is_ok_and(|input| input == output))
-        }) {
-            return Err(Error::Usage(format!(
-                "{} is an input; give the model its own name, such as model.ffm",
-                self.output.display()
-            )));
-        }
+        self.reading.check_apart(&paths(&self.inputs, []), &[&self.output])?;
         let sequences = self.reading.for_learning(progress)?.read(&self.inputs)?;
         let model = Model::fit(&sequences, &Settings { progress: progress.clone(), ..self.settings })?;
         model.save(&self.output)?;

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::input::{InputArgs, load_model};
-use super::output::{Outputs, check_distinct};
+use super::output::{EncodingArgs, Outputs, paths};
 use crate::error::Result;
 use crate::io;
 use crate::plot::{self, Figure};
@@ -39,17 +39,22 @@ pub(super) struct Forecast {
     #[arg(long, value_name = "FILE")]
     plot: Option<PathBuf>,
     #[command(flatten)]
+    encoding: EncodingArgs,
+    #[command(flatten)]
     reading: InputArgs,
 }
 
 impl Forecast {
     pub fn run(self, progress: &Progress) -> Result<()> {
-        check_distinct([&self.output].into_iter().chain(&self.std).chain(&self.paths).chain(&self.plot))?;
+        let written = paths([&self.output], [&self.std, &self.paths, &self.plot]);
+        self.reading.check_apart(&[&self.input, &self.model], &written)?;
         self.plot.iter().try_for_each(plot::check_output)?;
         self.paths.iter().try_for_each(io::check_output)?;
-        let (mut outputs, model) =
-            (Outputs::create(&self.output, self.std.as_ref(), None)?, load_model(&self.model, progress)?);
+        let mut outputs =
+            Outputs::create(self.encoding.writer(&self.output, progress)?, self.std.as_ref(), None)?;
+        let model = load_model(&self.model, progress)?;
         let past = self.reading.for_model(&model, progress)?.read_one(&self.input)?;
+        outputs.check_room(&past, self.frames, true)?;
         let forecast = model.forecast(&past, self.frames)?;
         outputs.push(&forecast.mean, Some(&forecast.std), None)?;
         if let Some(path) = &self.paths {

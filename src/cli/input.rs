@@ -38,8 +38,8 @@ pub(super) struct InputArgs {
     /// Numbers or words that stand for a missing value
     #[arg(long, value_delimiter = ',', value_name = "LIST", allow_hyphen_values = true)]
     missing: Vec<String>,
-    /// Treat the pixels that are white in this picture as missing
-    #[arg(long, value_name = "PICTURE")]
+    /// Treat the pixels that are white in this picture, or in each frame of this clip, as missing
+    #[arg(long, value_name = "FILE")]
     mask: Option<PathBuf>,
     /// The first axis of an array lists sequences
     #[arg(long)]
@@ -79,6 +79,11 @@ impl InputArgs {
             decimal_comma: self.decimal.as_ref().map(|mark| mark == ","),
             ..ReadOptions::default()
         }
+    }
+
+    /// Fails if one of the `outputs` is one of the `inputs`, the mask, or another output.
+    pub fn check_apart(&self, inputs: &[&Path], outputs: &[&Path]) -> Result<()> {
+        io::check_apart(&[inputs, self.mask.as_deref().as_slice()].concat(), outputs)
     }
 
     /// For inputs to learn from.
@@ -148,38 +153,28 @@ pub(super) const ALREADY_FITTED: &str = "for a model that is already fitted; use
 /// Reads inputs as the options say.
 pub(super) struct Reading<'a> {
     pub options: ReadOptions,
-    pub mask: Option<Sequence>,
     progress: &'a Progress,
 }
 
 impl<'a> Reading<'a> {
     fn new(options: ReadOptions, mask: Option<&Path>, progress: &'a Progress) -> Result<Self> {
-        // The mask is drawn over the original frames, so it is cropped and resized with them.
-        let Preparation { size, crop, .. } = options.preparation;
-        let mask = mask
-            .map(|path| Preparation { size, crop, ..Preparation::default() }.apply(&io::read(path)?))
-            .transpose()?;
-        Ok(Self { options, mask, progress })
+        Ok(Self { options: ReadOptions { mask: mask.map(io::read_mask).transpose()?, ..options }, progress })
     }
 
-    fn masked(&self, sequence: Sequence) -> Result<Sequence> {
-        self.mask.as_ref().map_or(Ok(sequence.clone()), |mask| sequence.masked(mask))
+    /// Whether the frames are read with nothing cut away.
+    pub fn keeps_everything(&self) -> bool {
+        let ReadOptions { start, end, preparation: Preparation { size, crop, gray, .. }, .. } = self.options;
+        start.is_none() && end.is_none() && size.is_none() && crop.is_none() && !gray
     }
 
     /// Every sequence in these inputs.
     pub fn read(&self, paths: &[impl AsRef<Path>]) -> Result<Vec<Sequence>> {
-        io::read_each(paths, &self.options, self.progress)?
-            .into_iter()
-            .map(|sequence| self.masked(sequence))
-            .collect()
+        io::read_each(paths, &self.options, self.progress)
     }
 
     /// Every sequence in a folder of labels or a `.ts` file, with its label.
     pub fn read_labelled(&self, path: &Path) -> Result<Vec<(Option<String>, Sequence)>> {
-        io::read_labelled(path, &self.options, self.progress)?
-            .into_iter()
-            .map(|(label, sequence)| Ok((label, self.masked(sequence)?)))
-            .collect()
+        io::read_labelled(path, &self.options, self.progress)
     }
 
     /// An input that must hold one sequence.
@@ -194,19 +189,21 @@ impl<'a> Reading<'a> {
         }
     }
 
-    /// Gives an input to `work` a few frames at a time, as they arrive, and reports them as `stage`.
+    /// Gives an input to `work` a few frames at a time, as they arrive, with about how many there are in
+    /// all. They are reported as `stage`.
     pub fn for_each_batch(
         &self,
         path: &Path,
         stage: &str,
-        mut work: impl FnMut(Sequence) -> Result<()>,
+        mut work: impl FnMut(Sequence, usize) -> Result<()>,
     ) -> Result<()> {
         let mut reader = io::Reader::open(path, &self.options, self.progress)?;
         let (mut done, mut batch) = (0, 1);
         while let Some(frames) = reader.next_frames(batch)? {
             (done, batch) = (done + frames.len(), ((1 << 22) / frames.width()).clamp(1, 1 << 16));
-            work(self.masked(frames)?)?;
-            self.progress.advance(stage, done, reader.remaining().map_or(0, |remaining| done + remaining))?;
+            let total = reader.remaining().map_or(0, |remaining| done + remaining);
+            work(frames, total)?;
+            self.progress.advance(stage, done, total)?;
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! The outputs of a verb that estimates frames: none is put in place until all are written.
+//! The outputs of a verb that makes frames: none is put in place until all are written.
 
 use std::path::{Path, PathBuf};
 
@@ -6,7 +6,22 @@ use nalgebra::DMatrix;
 
 use crate::error::{Error, Result};
 use crate::io::Writer;
+use crate::progress::Progress;
 use crate::sequence::Sequence;
+
+/// The options of a verb whose output may be a video.
+#[derive(clap::Args, Clone, Copy, Default)]
+pub(super) struct EncodingArgs {
+    /// The quality of a lossy video, from 0 to 100 [default: about 70]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(0..=100))]
+    quality: Option<u8>,
+}
+
+impl EncodingArgs {
+    pub fn writer(self, path: &Path, progress: &Progress) -> Result<Writer> {
+        Writer::create(path)?.with_progress(progress.clone()).with_quality(self.quality)
+    }
+}
 
 pub(super) struct Outputs {
     frames: Writer,
@@ -21,23 +36,33 @@ pub(super) fn latent_series(latents: &DMatrix<f64>) -> Result<Sequence> {
     Ok(series)
 }
 
-/// Fails if two outputs have one name, since the second would replace the first.
-pub(super) fn check_distinct<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
-    let mut seen = std::collections::HashSet::new();
-    match paths.into_iter().find(|path| !seen.insert(std::path::absolute(path).ok())) {
-        Some(path) => {
-            Err(Error::Usage(format!("{} is named for two outputs; give each its own name", path.display())))
-        }
-        None => Ok(()),
-    }
+/// The paths that are given.
+pub(super) fn paths<'a>(
+    required: impl IntoIterator<Item = &'a PathBuf>,
+    optional: impl IntoIterator<Item = &'a Option<PathBuf>>,
+) -> Vec<&'a Path> {
+    required.into_iter().chain(optional.into_iter().flatten()).map(PathBuf::as_path).collect()
+}
+
+fn no_latents() -> Error {
+    Error::Usage(
+        "a tiled model has no single latent path; drop --latents, or give a whole-frame --model".into(),
+    )
 }
 
 impl Outputs {
-    pub fn create(frames: &Path, std: Option<&PathBuf>, latents: Option<&PathBuf>) -> Result<Self> {
-        check_distinct([&frames.to_path_buf()].into_iter().chain(std).chain(latents))?;
+    pub fn create(frames: Writer, std: Option<&PathBuf>, latents: Option<&PathBuf>) -> Result<Self> {
         let optional =
             |path: Option<&PathBuf>| path.map(|path| Ok(Writer::create(path)?.with_sound(false))).transpose();
-        Ok(Self { frames: Writer::create(frames)?, std: optional(std)?, latents: optional(latents)? })
+        Ok(Self { frames, std: optional(std)?, latents: optional(latents)? })
+    }
+
+    /// Fails at once if they could not hold so many `frames` like these, or `real` estimates of them.
+    pub fn check_room(&self, like: &Sequence, frames: usize, real: bool) -> Result<()> {
+        [&self.frames]
+            .into_iter()
+            .chain(&self.std)
+            .try_for_each(|writer| writer.check_room(like, frames, real))
     }
 
     pub fn push(
@@ -50,18 +75,25 @@ impl Outputs {
             writer.push(std)?;
         }
         if let Some(writer) = &mut self.latents {
-            let none = || {
-                Error::Usage(
-                    "a tiled model has no single latent path; drop --latents, or give a whole-frame --model"
-                        .into(),
-                )
-            };
-            writer.push(&latent_series(latents.ok_or_else(none)?)?)?;
+            writer.push(&latent_series(latents.ok_or_else(no_latents)?)?)?;
         }
         self.frames.push(frames)
     }
 
+    /// Adds the estimates of all the sequences of one input.
+    pub fn push_all(&mut self, all: &[crate::Smoothed]) -> Result<()> {
+        if let Some(writer) = &mut self.std {
+            writer.push_all(&all.iter().filter_map(|one| one.std.clone()).collect::<Vec<_>>())?;
+        }
+        if let Some(writer) = &mut self.latents {
+            for one in all {
+                writer.push(&latent_series(one.latents.as_ref().ok_or_else(no_latents)?)?)?;
+            }
+        }
+        self.frames.push_all(&all.iter().map(|one| one.mean.clone()).collect::<Vec<_>>())
+    }
+
     pub fn finish(self) -> Result<()> {
-        [Some(self.frames), self.std, self.latents].into_iter().flatten().try_for_each(Writer::finish)
+        Writer::finish_all([Some(self.frames), self.std, self.latents].into_iter().flatten())
     }
 }

@@ -19,12 +19,12 @@ pub(super) struct Report {
 
 impl Report {
     pub fn run(self, progress: &Progress) -> Result<()> {
-        // This also keeps a slip of the hand from replacing the model or a clip.
         let extension = self.output.extension().unwrap_or_default().to_ascii_lowercase();
         if extension != "html" && extension != "htm" {
             let name = self.output.display();
             return Err(Error::Usage(format!("{name}: the name of a report must end in .html")));
         }
+        io::check_apart(&[&self.model], &[&self.output])?;
         io::check_destination(&self.output)?;
         io::write_atomically(&self.output, load_model(&self.model, progress)?.report()?)
     }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::input::{ALREADY_FITTED, InputArgs, load_model};
-use super::output::Outputs;
+use super::output::{EncodingArgs, Outputs, paths};
 use crate::archive;
 use crate::error::Result;
 use crate::model::{Model, SampleOptions, Settings};
@@ -46,6 +46,8 @@ pub(super) struct Sample {
     #[arg(long, value_name = "FILE")]
     latents: Option<PathBuf>,
     #[command(flatten)]
+    encoding: EncodingArgs,
+    #[command(flatten)]
     settings: Settings,
     #[command(flatten)]
     reading: InputArgs,
@@ -57,7 +59,10 @@ impl Sample {
         let mut options =
             SampleOptions { frames, seed, looped, speed, temperature, regions, exact, from: None };
         options.check()?;
-        let mut outputs = Outputs::create(&self.output, None, self.latents.as_ref())?;
+        self.reading
+            .check_apart(&paths([&self.source], [&self.from]), &paths([&self.output], [&self.latents]))?;
+        let mut outputs =
+            Outputs::create(self.encoding.writer(&self.output, progress)?, None, self.latents.as_ref())?;
         let is_model = self.source.extension().is_some_and(|extension| extension == "ffm")
             || matches!(archive::kind(&self.source), Ok(Some(_)));
         let model = if is_model {
@@ -65,8 +70,10 @@ impl Sample {
             load_model(&self.source, progress)?
         } else {
             let sequences = self.reading.for_learning(progress)?.read(&[&self.source])?;
+            outputs.check_room(&sequences[0], frames, false)?;
             Model::fit_for_sampling(&sequences, &Settings { progress: progress.clone(), ..self.settings })?
         };
+        outputs.check_room(&model.no_frames()?, frames, false)?;
         // When the source is a clip, --start and --end were meant for it.
         let reading = if is_model { self.reading } else { InputArgs::default() };
         options.from =

@@ -6,6 +6,7 @@ use rayon::prelude::*;
 
 use super::console::print;
 use super::input::{InputArgs, load_model};
+use super::output::paths;
 use super::table::aligned;
 use crate::error::Result;
 use crate::io;
@@ -32,6 +33,8 @@ pub(super) struct Score {
 
 impl Score {
     pub fn run(self, progress: &Progress) -> Result<()> {
+        self.reading
+            .check_apart(&paths(self.inputs.iter().chain(&self.models), []), &paths([], [&self.per_frame]))?;
         self.per_frame.iter().try_for_each(io::check_destination)?;
         let models = self.models.iter().map(|path| load_model(path, progress)).collect::<Result<Vec<_>>>()?;
         models[1..].iter().try_for_each(|other| models[0].check_comparable(other))?;

@@ -132,8 +132,13 @@ impl Detector {
             .units
             .picture()
             .map_or_else(|| model.shape().to_vec(), |[height, width, _]| vec![height, width]);
-        let heat = Sequence::new(heat, &shape)?
-            .with_source(crate::Source { depth: None, ..input.source.for_new_frames() });
+        let heat = Sequence::new(heat, &shape)?.with_source(crate::Source {
+            depth: None,
+            stamps: input.source.stamps.clone(),
+            stack: None,
+            video: None,
+            ..input.source.for_new_frames()
+        });
         Ok(Detection {
             alarms: scores.iter().map(|&score| score > self.threshold).collect(),
             scores,

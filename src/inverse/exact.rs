@@ -154,12 +154,17 @@ impl Expansion {
     }
 }
 
-fn check(settings: &KpcaSettings, frames: usize) -> Result<()> {
+pub(crate) fn check_exact_size(frames: usize) -> Result<()> {
     if frames > MOST_FRAMES {
         return Err(Error::Limit(format!(
             "{frames} frames is past the limit of {MOST_FRAMES} for exact kernel PCA; drop --paper, or cut the input with --end"
         )));
     }
+    Ok(())
+}
+
+fn check(settings: &KpcaSettings, frames: usize) -> Result<()> {
+    check_exact_size(frames)?;
     if settings.dim == 0
         || !(settings.lambda > 0.0 && settings.lambda.is_finite())
         || settings.chain.readout.nrows() != 1

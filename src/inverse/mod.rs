@@ -12,6 +12,7 @@ mod map;
 mod tune;
 mod unwarp;
 
+pub(crate) use exact::check_exact_size;
 pub use exact::{DynamicKpca, KpcaSettings};
 pub(crate) use expansion::Expansion;
 pub use map::KernelKind;

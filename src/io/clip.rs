@@ -16,6 +16,12 @@ pub(super) struct Clip {
     pub skipped: usize,
 }
 
+impl Clip {
+    pub fn name(&self) -> &str {
+        self.source.name.as_deref().unwrap_or_default()
+    }
+}
+
 /// Refuses a frame whose header claims an absurd size.
 pub(super) fn check_frame_size(name: &str, width: usize, height: usize) -> Result<()> {
     const MOST_PIXELS: usize = 1 << 27;

@@ -16,10 +16,13 @@
 mod clip;
 mod folder;
 mod format;
+mod frames;
 mod images;
 mod labelled;
 mod npy;
 mod options;
+mod pace;
+mod places;
 mod raster;
 mod reader;
 mod table;
@@ -30,10 +33,11 @@ mod writer;
 pub use crate::disk::{check_destination, write_atomically};
 pub use labelled::read_labelled;
 pub use options::{Position, ReadOptions};
+pub use places::check_apart;
 #[cfg(feature = "cli")]
 pub(crate) use reader::is_read_whole;
-pub use reader::{Reader, read, read_all, read_each};
+pub use reader::{Reader, read, read_all, read_each, read_mask};
 #[cfg(feature = "python")]
-pub(crate) use table::snap;
+pub(crate) use table::typed::{Following, TypedColumn, TypedTable};
 pub use table::write_records;
 pub use writer::{Writer, check_output, write, write_all};

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::str::FromStr;
 
 use crate::error::{Error, Result};
-use crate::sequence::{Preparation, Sequence, count};
+use crate::sequence::{Mask, Preparation, Sequence, count};
 
 /// How an input is to be read. The default takes all of it, as it is.
 #[derive(Clone, Debug, Default)]
@@ -15,6 +15,8 @@ pub struct ReadOptions {
     pub start: Option<Position>,
     /// The frame before which reading stops.
     pub end: Option<Position>,
+    /// The pixels to take as missing.
+    pub mask: Option<Mask>,
     /// Frames a second, in place of what the file says.
     pub frame_rate: Option<f64>,
     /// Whether the first axis of an array lists sequences.
@@ -28,7 +30,8 @@ pub struct ReadOptions {
     /// The frame shape of the model that the input is for. Grey and colour are converted to match
     /// it, and an excluded column may be absent.
     pub model_shape: Option<Vec<usize>>,
-    /// The channel names of that model. A table that has them all gives those, in that order.
+    /// The channel names of that model. A table that has them all gives those, in that order, and one
+    /// that has only some is an error.
     pub model_channels: Vec<String>,
 }
 
@@ -84,14 +87,20 @@ impl ReadOptions {
         whole.source.frame_rate = self.frame_rate.or(whole.source.frame_rate);
         let range = self.range(whole.name(), whole.source.frame_rate)?;
         if range.start >= whole.len() {
-            return Err(no_frames(whole.name(), Some(whole.len()), range.start));
+            return Err(no_frames(whole.name(), whole.len(), self.start));
         }
+        self.mask.iter().try_for_each(|mask| mask.check_length(whole.name(), whole.len()))?;
         let part = if range == (0..usize::MAX) {
             whole
         } else {
             whole.slice(range.start..range.end.min(whole.len()))
         };
-        self.prepare(&part, range.start)
+        self.masked(self.prepare(&part, range.start)?, range.start)
+    }
+
+    /// Prepared frames, the first of which is number `first` in its file, under the mask.
+    pub(super) fn masked(&self, frames: Sequence, first: usize) -> Result<Sequence> {
+        self.mask.as_ref().map_or(Ok(frames.clone()), |mask| mask.apply(&frames, first))
     }
 
     /// Prepares and checks frames, the first of which is number `first` in its file.
@@ -117,11 +126,19 @@ impl ReadOptions {
     }
 }
 
+impl std::fmt::Display for Position {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Frame(frame) => write!(formatter, "{frame}"),
+            Self::Seconds(seconds) => write!(formatter, "{seconds}s"),
+        }
+    }
+}
+
 /// The error for an input of `length` frames that has none from `start` on.
-pub(super) fn no_frames(name: &str, length: Option<usize>, start: usize) -> Error {
-    Error::Data(match length {
-        _ if start == 0 => format!("{name} has no frames"),
-        Some(length) => format!("{name} has {}, so --start {start} is past its end", count(length, "frame")),
-        None => format!("{name} ends before frame {start}; lower --start"),
+pub(super) fn no_frames(name: &str, length: usize, start: Option<Position>) -> Error {
+    Error::Data(match start.filter(|_| length > 0) {
+        Some(start) => format!("{name} has {}, and none from --start {start} on", count(length, "frame")),
+        None => format!("{name} has no frames"),
     })
 }

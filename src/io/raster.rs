@@ -20,8 +20,9 @@ pub(super) struct Raster {
 impl Raster {
     /// The form for frames like `first`, in a format whose widest type is `deepest`.
     pub fn new(first: &Sequence, deepest: Depth, output: &str) -> Result<Self> {
-        let Some([height, width, given_channels @ (1 | 3 | 4)]) = first.image_shape() else {
-            let cure = if first.image_shape().is_some() { ".npy" } else { ".npy or .csv" };
+        let shown = first.image_shape().filter(|[_, _, channels]| *channels == 1 || first.is_colour());
+        let Some([height, width, given_channels]) = shown else {
+            let cure = if first.image_shape().is_some() { ".tif or .npy" } else { ".npy or .csv" };
             return Err(Error::Usage(format!(
                 "{output} needs grey or colour frames, not {}; write to {cure}",
                 describe_shape(first.shape())
@@ -29,7 +30,6 @@ impl Raster {
         };
         let (depth, white) = match first.pixel_depth() {
             Some(depth) => (depth, depth.peak()),
-            None if deepest.peak().is_none() => (deepest, None),
             None => guess_range(first.values()),
         };
         let depth = if depth.bytes() > deepest.bytes() { deepest } else { depth };

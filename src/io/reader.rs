@@ -1,18 +1,16 @@
 //! Opens any input, whole or as a stream.
 
 use std::io::{BufRead, BufReader};
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use super::clip::{Clip, gather};
 use super::format::{Format, extension};
-use super::options::no_frames;
+use super::frames::Frames;
 use super::table::RowStream;
 use super::{ReadOptions, folder, images, npy, table, uea, video};
 use crate::disk;
 use crate::error::{Error, Result};
 use crate::progress::Progress;
-use crate::sequence::{Sequence, Source, count};
+use crate::sequence::{Mask, Sequence, count};
 
 const STANDARD_INPUT: &str = "standard input";
 
@@ -29,12 +27,27 @@ pub fn read(path: impl AsRef<Path>) -> Result<Sequence> {
 pub fn read_all(path: impl AsRef<Path>, options: &ReadOptions, progress: &Progress) -> Result<Vec<Sequence>> {
     match open(path.as_ref(), options, progress, false)? {
         Input::Whole(sequences, _) => Ok(sequences),
-        Input::Frames(mut frames) => {
-            let expected = frames.length().unwrap_or(0);
-            Ok(frames.take_frames(usize::MAX, expected, options.model_shape.is_none())?.into_iter().collect())
-        }
+        Input::Frames(frames) => Ok(Vec::from_iter(all_of(*frames, options)?)),
         Input::Rows(_) => unreachable!("rows are streamed only on request"),
     }
+}
+
+fn all_of(mut frames: Frames, options: &ReadOptions) -> Result<Option<Sequence>> {
+    let expected = frames.length().unwrap_or(0);
+    frames.take(usize::MAX, expected, options.model_shape.is_none())
+}
+
+/// Reads a picture, or a clip with a picture for each frame, as a mask.
+pub fn read_mask(path: impl AsRef<Path>) -> Result<Mask> {
+    let path = path.as_ref();
+    Mask::from_pieces(&path.display().to_string(), |take| {
+        let mut reader = Reader::open(path, &ReadOptions::default(), &Progress::default())?;
+        let batch = if matches!(reader.0, Input::Whole(..)) { usize::MAX } else { 16 };
+        while let Some(pictures) = reader.next_frames(batch)? {
+            take(&pictures)?;
+        }
+        Ok(())
+    })
 }
 
 /// Reads several inputs in turn. If some are in colour, the grey ones become colour too.
@@ -67,7 +80,7 @@ fn only(mut sequences: Vec<Sequence>, path: &Path) -> Result<Sequence> {
 
 /// Reads one sequence a few frames at a time. Video, images and standard input take bounded memory.
 ///
-/// Standard input holds rows of a table, or PPM or PGM images one after another. [`Source::steps`]
+/// Standard input holds rows of a table, or PPM or PGM images one after another. [`steps`](crate::Source::steps)
 /// count on from one batch to the next, so a gap in time between two batches shows.
 pub struct Reader(Input);
 
@@ -109,88 +122,10 @@ impl Reader {
             Input::Frames(frames) => {
                 let most = if frames.live { 1 } else { most };
                 let expected = frames.length().unwrap_or(0).min(most);
-                frames.take_frames(most, expected, false)
+                frames.take(most, expected, false)
             }
             Input::Rows(rows) => rows.next_rows(most),
         }
-    }
-}
-
-/// The chosen frames of a clip, prepared.
-struct Frames {
-    clip: Clip,
-    range: Range<usize>,
-    /// The number in the file of the next frame.
-    position: usize,
-    options: ReadOptions,
-    progress: Progress,
-    /// Whether frames come as they happen.
-    live: bool,
-}
-
-impl Frames {
-    fn input(mut clip: Clip, options: &ReadOptions, progress: &Progress, live: bool) -> Result<Input> {
-        clip.source.frame_rate = options.frame_rate.or(clip.source.frame_rate);
-        let range = options.range(clip.source.name.as_deref().unwrap_or_default(), clip.source.frame_rate)?;
-        let (options, progress) = (options.clone(), progress.clone());
-        Ok(Input::Frames(Box::new(Self { position: clip.skipped, clip, range, options, progress, live })))
-    }
-
-    fn length(&self) -> Option<usize> {
-        Some(self.clip.length?.min(self.range.end).saturating_sub(self.position.max(self.range.start)))
-    }
-
-    fn next_frame(&mut self) -> Result<Option<Sequence>> {
-        while self.position < self.range.end {
-            let Some(frame) = self.clip.frames.next().transpose()? else {
-                if self.position > self.range.start {
-                    break;
-                }
-                let length = (self.clip.skipped == 0).then_some(self.position);
-                return Err(no_frames(
-                    self.clip.source.name.as_deref().unwrap_or_default(),
-                    length,
-                    self.range.start,
-                ));
-            };
-            self.position += 1;
-            self.progress.check()?;
-            if self.position > self.range.start {
-                return self.options.prepare(&frame, self.position - 1).map(Some);
-            }
-        }
-        Ok(None)
-    }
-
-    fn take_frames(
-        &mut self,
-        most: usize,
-        expected: usize,
-        drop_idle_colour: bool,
-    ) -> Result<Option<Sequence>> {
-        let Some(first) = self.next_frame()? else { return Ok(None) };
-        let mut source = Source {
-            depth: first.source.depth,
-            preparation: first.source.preparation.clone(),
-            ..self.clip.source.clone()
-        };
-        if let (Some(sound), Some(rate)) = (&mut source.sound, source.frame_rate) {
-            sound.start += (self.position - 1) as f64 / rate;
-        }
-        if most == 1 {
-            return Ok(Some(first.with_source(source)));
-        }
-        // A caller that reads in batches shows its own progress.
-        let progress = if most == usize::MAX { self.progress.clone() } else { Progress::default() };
-        let mut done = 1;
-        let rest = (1..most).map_while(|_| {
-            done += 1;
-            let total = if done < expected { expected } else { 0 };
-            progress.advance("reading", done, total).and_then(|()| self.next_frame()).transpose()
-        });
-        let frames = gather(first, rest, expected, drop_idle_colour)?;
-        progress.advance("reading", frames.len(), frames.len())?;
-        Ok(Some(frames.with_source(source)))
     }
 }
 
@@ -199,13 +134,14 @@ fn open(path: &Path, options: &ReadOptions, progress: &Progress, stream: bool) -
     let whole = |sequences: Vec<Sequence>| {
         Ok(Input::Whole(sequences.into_iter().map(|whole| options.select(whole)).collect::<Result<_>>()?, 0))
     };
-    let frames = |clip| Frames::input(clip, options, progress, false);
+    let frames = |clip| Ok(Input::Frames(Box::new(Frames::new(clip, options, progress, false)?)));
     let format = Format::of(path);
     if format == Format::Stream {
         let mut input = BufReader::with_capacity(1 << 16, std::io::stdin());
         let start = input.fill_buf().map_err(Error::io(Path::new(STANDARD_INPUT)))?;
         return if matches!(start, [b'P', b'5'..=b'7', b'\n' | b' ', ..]) {
-            Frames::input(images::pnm::read(input, STANDARD_INPUT), options, progress, true)
+            let clip = images::pnm::read(input, STANDARD_INPUT);
+            Ok(Input::Frames(Box::new(Frames::new(clip, options, progress, true)?)))
         } else if stream {
             Ok(Input::Rows(Box::new(RowStream::new(Box::new(input), STANDARD_INPUT, options, progress)?)))
         } else {
@@ -236,7 +172,15 @@ fn open(path: &Path, options: &ReadOptions, progress: &Progress, stream: bool) -
         Format::Png if images::is_animated(path) => frames(video::read(path, options, progress)?),
         Format::Png | Format::Picture => frames(images::read_files(vec![path.to_owned()], name)?),
         Format::Gif => frames(images::gif::read(path)?),
-        Format::Tiff => frames(images::tiff::read(path)?),
+        Format::Tiff => match <[_; 1]>::try_from(images::tiff::read(path)?) {
+            Ok([only]) => frames(only),
+            Err(series) => {
+                let each = series
+                    .into_iter()
+                    .map(|clip| all_of(Frames::new(clip, options, progress, false)?, options));
+                Ok(Input::Whole(each.filter_map(Result::transpose).collect::<Result<_>>()?, 0))
+            }
+        },
         _ if uea::is_uea(path) => whole(uea::read(path)?.into_iter().map(|(_, sequence)| sequence).collect()),
         _ => match extension(path).as_str() {
             "xls" | "xlsx" | "ods" | "parquet" | "json" | "mat" | "h5" | "hdf5" | "pkl" => {
@@ -248,16 +192,18 @@ fn open(path: &Path, options: &ReadOptions, progress: &Progress, stream: bool) -
     }
 }
 
-/// Whether an input is an array or a table, for which a `Reader` would save no memory.
+/// Whether an input is an array or a table, for which a `Reader` would save no memory, or holds
+/// several sequences.
 #[cfg(feature = "cli")]
 pub(crate) fn is_read_whole(path: &Path) -> bool {
     matches!(Format::of(path), Format::Npy | Format::Npz | Format::Table(_))
         || uea::is_uea(path)
+        || (Format::of(path) == Format::Tiff && images::tiff::read(path).is_ok_and(|series| series.len() > 1))
         || (!path.exists() && archive_and_key(&path.to_string_lossy()).is_some())
 }
 
 /// Splits `file.npz:key`.
-fn archive_and_key(name: &str) -> Option<(PathBuf, &str)> {
+pub(super) fn archive_and_key(name: &str) -> Option<(PathBuf, &str)> {
     let end = name.to_ascii_lowercase().rfind(".npz:")? + ".npz".len();
     Some((name[..end].into(), &name[end + 1..]))
 }

@@ -9,11 +9,13 @@ use super::images::gif::GifWriter;
 use super::images::tiff::TiffWriter;
 use super::images::{self, pnm};
 use super::npy::NpyWriter;
+use super::pace::Schedule;
 use super::raster::Raster;
-use super::table::TableWriter;
-use super::video::{self, VideoWriter};
+use super::table::{TableWriter, in_file_order};
+use super::video::{self, Container, Encoding, VideoWriter};
 use crate::disk::Staged;
 use crate::error::{Error, Result};
+use crate::progress::Progress;
 use crate::sequence::{Depth, Sequence, count, describe_shape};
 
 /// For frames that have no rate of their own.
@@ -28,22 +30,10 @@ pub fn write(path: impl AsRef<Path>, sequence: &Sequence) -> Result<()> {
     writer.finish()
 }
 
-/// Writes several sequences to one file: along the first axis of a `.npy` array, which needs equal
-/// lengths, or one after another in other formats.
+/// Writes several sequences to one file, as [`Writer::push_all`] does.
 pub fn write_all(path: impl AsRef<Path>, sequences: &[Sequence]) -> Result<()> {
     let mut writer = Writer::create(path)?;
-    if writer.format == Format::Npy && sequences.len() > 1 {
-        if let Some(other) = sequences.iter().find(|other| other.len() != sequences[0].len()) {
-            let lengths =
-                [&sequences[0], other].map(|one| format!("{} has {}", one.name(), count(one.len(), "frame")));
-            let (name, lengths) = (&writer.name, lengths.join(" and "));
-            return Err(Error::Data(format!(
-                "{name} needs sequences of one length, but {lengths}; write to .csv"
-            )));
-        }
-        writer.stacked = Some(sequences.len());
-    }
-    sequences.iter().try_for_each(|sequence| writer.push(sequence))?;
+    writer.push_all(sequences)?;
     writer.finish()
 }
 
@@ -82,20 +72,24 @@ pub struct Writer {
     format: Format,
     frames: usize,
     stacked: Option<usize>,
+    schedule: Schedule,
     sound: bool,
+    asides: bool,
+    quality: Option<u8>,
+    progress: Progress,
     failed: bool,
 }
 
 enum Sink {
     Npy(NpyWriter),
     Table(TableWriter),
+    Tiff(TiffWriter),
     Pixels(Raster, Encoder),
 }
 
 enum Encoder {
     Video(VideoWriter),
     Gif(GifWriter),
-    Tiff(TiffWriter),
     Png(File),
     Folder(PathBuf),
     Stream,
@@ -140,7 +134,11 @@ impl Writer {
             format,
             frames: 0,
             stacked: None,
+            schedule: Schedule::default(),
             sound: true,
+            asides: true,
+            quality: None,
+            progress: Progress::default(),
             failed: false,
         })
     }
@@ -149,6 +147,72 @@ impl Writer {
     pub fn with_sound(mut self, sound: bool) -> Self {
         self.sound = sound;
         self
+    }
+
+    /// Sets the quality of a lossy video, from 0 to 100. It is an error for any other output.
+    pub fn with_quality(mut self, quality: Option<u8>) -> Result<Self> {
+        let lossy = matches!(self.format, Format::Video(container) if container != Container::Mkv);
+        if quality.is_some_and(|quality| quality > 100 || !lossy) {
+            return Err(Error::Usage(format!(
+                "{}: --quality runs from 0 to 100, and is for .mp4, .mov, .webm and .avi",
+                self.name
+            )));
+        }
+        self.quality = quality;
+        Ok(self)
+    }
+
+    /// Says where notes go, such as that of a sound track that could not be kept.
+    pub fn with_progress(mut self, progress: Progress) -> Self {
+        self.progress = progress;
+        self
+    }
+
+    /// Makes it write a table as it was understood, without its titles and comments.
+    #[cfg(feature = "cli")]
+    pub(crate) fn without_asides(mut self) -> Self {
+        self.asides = false;
+        self
+    }
+
+    /// Fails at once if it could not hold so many `frames` like these, or `real` estimates of them.
+    pub fn check_room(&self, like: &Sequence, frames: usize, real: bool) -> Result<()> {
+        match self.format {
+            Format::Tiff => TiffWriter::check_room(like, frames, real).map_err(Error::io(self.name.as_ref())),
+            Format::Video(_) | Format::Gif | Format::Png | Format::Folder => {
+                Raster::new(&like.slice(0..0), Depth::U16, &self.name).map(drop)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Adds all the sequences of the output. They lie along the first axis of a `.npy` array, which
+    /// needs equal lengths, and are the series of a TIFF file. The parts of one table go back in its
+    /// order. Otherwise they follow one another.
+    pub fn push_all(&mut self, sequences: &[Sequence]) -> Result<()> {
+        let several = sequences.len() > 1;
+        if self.format == Format::Npy && several {
+            if let Some(other) = sequences.iter().find(|other| other.len() != sequences[0].len()) {
+                let lengths = [&sequences[0], other]
+                    .map(|one| format!("{} has {}", one.name(), count(one.len(), "frame")));
+                return Err(Error::Data(format!(
+                    "{} needs sequences of one length, but {}; write to .csv or .tif",
+                    self.name,
+                    lengths.join(" and ")
+                )));
+            }
+            self.stacked = Some(sequences.len());
+        }
+        let is_table = matches!(self.format, Format::Table(_) | Format::Stream);
+        let ordered = (is_table && several).then(|| in_file_order(sequences)).flatten();
+        for sequence in ordered.as_deref().unwrap_or(sequences) {
+            if let Some((Sink::Tiff(tiff), shape)) = &mut self.sink {
+                tiff.start_series();
+                *shape = sequence.shape().to_vec();
+            }
+            self.push(sequence)?;
+        }
+        Ok(())
     }
 
     /// Adds any number of frames. After an error the output cannot be finished.
@@ -167,7 +231,17 @@ impl Writer {
     }
 
     /// Completes the output and puts it in place.
-    pub fn finish(mut self) -> Result<()> {
+    pub fn finish(self) -> Result<()> {
+        Self::finish_all([self])
+    }
+
+    /// Completes several outputs, and only then puts any in place.
+    pub fn finish_all(writers: impl IntoIterator<Item = Self>) -> Result<()> {
+        let complete = writers.into_iter().map(Self::complete).collect::<Result<Vec<_>>>()?;
+        complete.into_iter().flatten().try_for_each(Staged::commit)
+    }
+
+    fn complete(mut self) -> Result<Option<Staged>> {
         self.check_intact()?;
         let Some((sink, _)) = self.sink.take() else {
             return Err(Error::Data(format!("{}: there are no frames to write", self.name)));
@@ -178,9 +252,10 @@ impl Writer {
                 Some(sequences) => array.finish(&[sequences, self.frames / sequences]).map_err(failed)?,
                 None => array.finish(&[self.frames]).map_err(failed)?,
             },
+            Sink::Tiff(tiff) => tiff.finish().map_err(failed)?,
             Sink::Pixels(_, Encoder::Gif(gif)) => gif.finish().map_err(failed)?,
             Sink::Pixels(_, Encoder::Video(video)) => {
-                if let Some(with_sound) = video.finish(&self.path, self.frames)? {
+                if let Some(with_sound) = video.finish(&self.path, &self.progress)? {
                     self.staged = Some(with_sound);
                 }
             }
@@ -188,7 +263,7 @@ impl Writer {
             // These are complete after every push.
             complete => drop(complete),
         }
-        self.staged.take().map_or(Ok(()), Staged::commit)
+        Ok(self.staged.take())
     }
 
     fn check_intact(&self) -> Result<()> {
@@ -202,30 +277,31 @@ impl Writer {
         let rate = first.source.frame_rate.filter(|rate| rate.is_finite() && *rate > 0.0);
         let rate = rate.unwrap_or(DEFAULT_FRAME_RATE);
         let temporary = self.staged.as_ref().map_or(Path::new(""), Staged::path);
-        let table =
-            |out: Box<dyn Write + Send>, separator| Sink::Table(TableWriter::new(out, first, separator));
+        let table = |out: Box<dyn Write + Send>, separator| {
+            Sink::Table(TableWriter::new(out, first, separator, self.asides))
+        };
         Ok(match (self.format, self.file.take()) {
             (Format::Npy, Some(file)) => Sink::Npy(NpyWriter::new(file, first).map_err(failed)?),
             (Format::Table(separator), Some(file)) => table(Box::new(file), separator),
             (Format::Video(container), _) => {
-                let raster = raster(container.deepest())?;
+                let video = &first.source.video.clone().unwrap_or_default();
+                let raster = raster(container.deepest(video))?;
                 let sound = first.source.sound.clone().filter(|_| self.sound);
-                Sink::Pixels(
-                    raster,
-                    Encoder::Video(VideoWriter::new(temporary, name, container, raster, rate, sound)?),
-                )
+                let encoding = Encoding { container, raster, video, rate, quality: self.quality, sound };
+                Sink::Pixels(raster, Encoder::Video(VideoWriter::new(temporary, name, encoding)?))
             }
             (Format::Gif, Some(file)) => {
                 let raster = raster(Depth::U8)?;
                 Sink::Pixels(raster, Encoder::Gif(GifWriter::new(file, raster, rate).map_err(failed)?))
             }
-            (Format::Tiff, Some(file)) => {
-                Sink::Pixels(raster(Depth::F32)?, Encoder::Tiff(TiffWriter::new(file).map_err(failed)?))
-            }
+            (Format::Tiff, Some(file)) => Sink::Tiff(TiffWriter::new(file).map_err(failed)?),
             (Format::Png, Some(file)) => Sink::Pixels(raster(Depth::U16)?, Encoder::Png(file)),
             (Format::Folder, _) => Sink::Pixels(raster(Depth::U16)?, Encoder::Folder(temporary.to_owned())),
             _ if first.image_shape().is_some() => Sink::Pixels(raster(Depth::U16)?, Encoder::Stream),
-            _ => table(Box::new(std::io::stdout()), first.source.table.as_ref().map(|table| table.separator)),
+            _ => table(
+                Box::new(std::io::stdout()),
+                Some(first.source.table.as_ref().map_or(b',', |table| table.style.separator)),
+            ),
         })
     }
 
@@ -244,16 +320,21 @@ impl Writer {
         let (raster, encoder) = match sink {
             Sink::Npy(array) => return array.push(frames).map_err(failed),
             Sink::Table(table) => return table.push(frames).map_err(failed),
+            Sink::Tiff(tiff) => {
+                let series =
+                    || Error::Usage(format!("{name} needs pictures, not a series; write to .npy or .csv"));
+                return tiff.push(frames, frames.image_shape().ok_or_else(series)?).map_err(failed);
+            }
             Sink::Pixels(raster, encoder) => (raster, encoder),
         };
+        let spans = self.schedule.spans(frames);
         let batch = (BATCH_VALUES / frames.width()).max(rayon::current_num_threads());
         for start in (0..frames.len()).step_by(batch) {
             let end = frames.len().min(start + batch);
             let pixels = raster.pixels(&frames.values().slice(start * frames.width()..end * frames.width()));
             match encoder {
-                Encoder::Video(video) => video.push(pixels)?,
-                Encoder::Gif(gif) => gif.push(pixels.bytes()).map_err(&failed)?,
-                Encoder::Tiff(tiff) => tiff.push(raster, pixels.bytes()).map_err(&failed)?,
+                Encoder::Video(video) => video.push(pixels, &spans[start..end])?,
+                Encoder::Gif(gif) => gif.push(pixels.bytes(), &spans[start..end]).map_err(&failed)?,
                 Encoder::Folder(folder) => {
                     images::write_numbered(folder, first + start, raster, pixels.bytes()).map_err(&failed)?;
                 }

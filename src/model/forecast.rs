@@ -8,7 +8,7 @@ use super::follow::Follower;
 use crate::error::Result;
 use crate::generator::real_depth;
 use crate::process::Forward;
-use crate::sequence::Sequence;
+use crate::sequence::{Sequence, Source};
 
 /// The paths that stand for the future when its moments have no closed form.
 const PATHS: usize = 512;
@@ -30,6 +30,21 @@ impl Model {
         let mut follower = Follower::new(self.whole()?)?;
         follower.advance(self.whole()?, &self.admit(past)?, None, &self.progress)?;
         Ok(follower.forward)
+    }
+
+    /// The record of so many `frames` after `past`. What it does not say of itself, the model does.
+    fn following(&self, past: &Sequence, frames: usize) -> Result<Source> {
+        let past = self.admit(past)?;
+        let own = past.source.following(frames);
+        let known = self.fitted.medium.source();
+        Ok(Source {
+            frame_rate: own.frame_rate.or(known.frame_rate),
+            depth: past.pixel_depth().or(known.depth),
+            channels: own.channels.or(known.channels),
+            video: own.video.or(known.video),
+            stack: own.stack.or(known.stack),
+            ..own
+        })
     }
 
     /// The so many `frames` that follow `past`.
@@ -54,9 +69,9 @@ impl Model {
             means.push(self.means(&estimates, depth)?);
             deviations.push(self.deviations(&estimates, depth)?);
         }
-        let join = |parts: &[Sequence]| {
-            Ok::<_, crate::Error>(Sequence::concat(parts)?.with_source(self.fitted.medium.source()))
-        };
+        let source = self.following(past, frames)?;
+        let join =
+            |parts: &[Sequence]| Ok::<_, crate::Error>(Sequence::concat(parts)?.with_source(source.clone()));
         Ok(Forecast { mean: join(&means)?, std: join(&deviations)? })
     }
 
@@ -72,10 +87,12 @@ impl Model {
         self.check_room(frames.saturating_mul(count))?;
         let (process, forward, mut seeds) =
             (&self.whole()?.process, self.after(past)?, StdRng::seed_from_u64(seed));
+        let source = self.following(past, frames)?;
         let draw = |index: usize| {
             self.progress.advance("drawing paths", index, count)?;
             let latents: Vec<_> = forward.path(process, 1.0, seeds.random())?.take(frames).collect();
-            self.generate(&DMatrix::from_columns(&latents), real_depth(past.values().depth()))
+            let path = self.generate(&DMatrix::from_columns(&latents), real_depth(past.values().depth()))?;
+            Ok(path.with_source(source.clone()))
         };
         (0..count).map(draw).collect()
     }

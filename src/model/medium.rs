@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
-use crate::sequence::{Depth, Preparation, Sequence, Source, describe_shape, image_shape};
+use crate::sequence::{Depth, Preparation, Sequence, Source, Stack, Video, describe_shape, image_shape};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Medium {
@@ -14,6 +14,10 @@ pub(crate) struct Medium {
     /// The type of the stored values, and of the pixels that they stand for.
     pub stored: Depth,
     pixels: Option<Depth>,
+    #[serde(default)]
+    video: Option<Video>,
+    #[serde(default)]
+    stack: Option<Stack>,
 }
 
 impl Medium {
@@ -27,17 +31,27 @@ impl Medium {
             frame_rate,
             stored,
             pixels,
+            video: sequence.source.video.as_deref().cloned(),
+            stack: sequence.source.stack.as_deref().cloned(),
         }
     }
 
     /// The source of frames that a model makes up.
     pub fn source(&self) -> Source {
-        let (channels, preparation) = (self.channels.clone().map(Into::into), self.preparation.clone());
-        Source { frame_rate: self.frame_rate, depth: self.pixels, channels, preparation, ..Source::default() }
+        Source {
+            frame_rate: self.frame_rate,
+            depth: self.pixels,
+            channels: self.channels.clone().map(Into::into),
+            preparation: self.preparation.clone(),
+            video: self.video.clone().map(Into::into),
+            stack: self.stack.clone().map(Into::into),
+            ..Source::default()
+        }
     }
 
     /// The sequence, prepared as the training frames were, or an error if it cannot be like them.
     pub fn admit(&self, sequence: &Sequence) -> Result<Sequence> {
+        let sequence = &sequence.in_order_of(self.channels.as_deref())?;
         let fits = sequence.conform(&self.shape).shape() == self.shape && self.preparation.crop.is_none();
         let sequence = if fits && self.preparation.missing.is_empty() {
             sequence.clone()

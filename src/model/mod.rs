@@ -163,6 +163,13 @@ impl Model {
         self.fitted.medium.channels.as_deref()
     }
 
+    /// No frames, of the kind that the model makes.
+    #[cfg(feature = "cli")]
+    pub(crate) fn no_frames(&self) -> Result<Sequence> {
+        let values = Values::from_bytes(self.fitted.medium.stored, Default::default());
+        Ok(Sequence::new(values, self.shape())?.with_source(self.fitted.medium.source()))
+    }
+
     pub(crate) fn whole(&self) -> Result<&Whole> {
         match &self.fitted.body {
             Body::Whole(whole) => Ok(whole),

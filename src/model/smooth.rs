@@ -109,7 +109,8 @@ impl Model {
     }
 
     fn smooth_whole(&self, sequence: &Sequence, with_std: bool) -> Result<Smoothed> {
-        let (input, mut pieces) = (self.admit(sequence)?, Vec::new());
+        let input = self.admit(sequence)?.with_gaps_up_to(super::fit::LONGEST_GAP)?;
+        let mut pieces = Vec::new();
         self.check_room(input.len() * (2 + 2 * usize::from(with_std)))?;
         self.smooth_grid(&input.on_grid()?, with_std, &mut |piece| {
             pieces.push(piece);

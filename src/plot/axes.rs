@@ -1,6 +1,7 @@
 //! Scales, ticks and the frame of one chart.
 
 use super::canvas::{Anchor, Area, Canvas, Ink, Pen, Point, shortened, text_width};
+use super::ruler::Ruler;
 
 /// The least and greatest of the finite `values`, moved apart if they are too close to tell apart.
 pub(crate) fn extent(values: impl IntoIterator<Item = f64>) -> [f64; 2] {
@@ -86,6 +87,23 @@ pub(crate) struct Axes {
 impl Axes {
     /// Draws the title, grid and tick labels of a chart that fills `cell`.
     pub fn draw(canvas: &mut Canvas, cell: Area, title: &str, x: Scale, y: Scale) -> Self {
+        Self::draw_with(canvas, cell, title, [x, y], None)
+    }
+
+    /// The same, with steps labelled by a `ruler` if there is one.
+    pub fn draw_with(
+        canvas: &mut Canvas,
+        cell: Area,
+        title: &str,
+        [x, y]: [Scale; 2],
+        ruler: Option<&Ruler>,
+    ) -> Self {
+        let ticks = |most: f32| match ruler {
+            Some(ruler) => ruler.ticks([x.low, x.high], most, |[low, high]| {
+                Scale { low, high, finest: 0.0, ..x }.ticks(most)
+            }),
+            None => x.ticks(most),
+        };
         let levels = y.ticks((cell.height - 42.0) / 30.0);
         let indent = levels.iter().map(|(_, label)| text_width(label) + 8.0).fold(48.0, f32::max);
         let area = Area {
@@ -101,8 +119,8 @@ impl Axes {
             grid.push(vec![[area.left, level], [area.right(), level]]);
             canvas.text(&label, [area.left - 6.0, level + 4.0], Anchor::End, Ink::Muted);
         }
-        let room = x.ticks(5.0).iter().map(|(_, label)| text_width(label) + 20.0).fold(55.0, f32::max);
-        let places = x.ticks(area.width / room);
+        let room = ticks(5.0).iter().map(|(_, label)| text_width(label) + 20.0).fold(55.0, f32::max);
+        let places = ticks(area.width / room);
         let stride = (places.len() as f32 * (room - 15.0) / area.width).ceil().max(1.0) as usize;
         for (value, label) in places.into_iter().step_by(stride) {
             let [place, _] = axes.at(value, y.low);

@@ -1,7 +1,10 @@
 //! Values over time, thinned to what can be seen, and grids of such charts.
 
+use std::sync::Arc;
+
 use super::axes::{Axes, Scale, extent};
 use super::canvas::{Area, Canvas, Ink, Pen, Point};
+use super::ruler::Ruler;
 use crate::sequence::count;
 
 /// The lowest and highest values over time. A long series is cut into bins, so no peak is lost.
@@ -58,6 +61,7 @@ impl Trace {
 pub(crate) struct Chart {
     pub title: String,
     pub traces: Vec<(Trace, Pen)>,
+    pub ruler: Option<Arc<Ruler>>,
 }
 
 impl Chart {
@@ -72,7 +76,7 @@ impl Chart {
 
     pub fn draw(&self, canvas: &mut Canvas, cell: Area) {
         let (x, y) = self.scales();
-        let axes = Axes::draw(canvas, cell, &self.title, x, y);
+        let axes = Axes::draw_with(canvas, cell, &self.title, [x, y], self.ruler.as_deref());
         self.draw_on(canvas, &axes);
     }
 
@@ -126,7 +130,7 @@ impl Canvas {
         }
         let trace = |values: &[f64]| Trace::line(&times(first, values.len()), values, self.bins(1));
         let traces = (0..).zip(lines).map(|(index, line)| (trace(line.1), pen(index))).collect();
-        self.grid(&[Chart { title: title.into(), traces }], 1);
+        self.grid(&[Chart { title: title.into(), traces, ruler: None }], 1);
     }
 
     /// Adds a detector's `scores`, with its `threshold` and the frames that are above it.
@@ -140,7 +144,7 @@ impl Canvas {
         );
         let level = Trace::line(&times, &vec![threshold; times.len()], bins);
         let traces = vec![(Trace::line(&times, scores, bins), pens[0]), (level, pens[1])];
-        let chart = Chart { title: "score of each frame".into(), traces };
+        let chart = Chart { title: "score of each frame".into(), traces, ruler: None };
         let ((x, mut y), cell) = (chart.scales(), self.row(300.0));
         // A gross fault would press the threshold and all normal frames into one line.
         if y.high > 20.0 * threshold.max(1.0) {

@@ -1,6 +1,7 @@
 //! Inputs beside their estimates: channels with bands for a series, and strips of frames for a video.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use rayon::prelude::*;
 
@@ -8,6 +9,7 @@ use super::axes::extent;
 use super::canvas::{Canvas, Ink, Pen};
 use super::chart::{Chart, Trace, columns_for, times};
 use super::picture::{Lens, spread};
+use super::ruler::Ruler;
 use crate::error::Result;
 use crate::sequence::{Sequence, with_values};
 
@@ -43,6 +45,7 @@ pub(super) fn remark(channels: usize) -> String {
 pub(super) struct Track {
     pub mean: Vec<f64>,
     pub std: Vec<f64>,
+    pub ruler: Option<Arc<Ruler>>,
 }
 
 impl Track {
@@ -58,7 +61,11 @@ impl Track {
         let band = self.mean.iter().zip(&self.std).skip(rows.start);
         let band = Trace::new(times, band.map(|(mean, std)| [mean - BAND * std, mean + BAND * std]), bins);
         let mean = Trace::line(times, &self.mean[rows], bins);
-        Chart { title, traces: vec![(band, PENS[2]), (input, PENS[0]), (mean, PENS[1])] }
+        Chart {
+            title,
+            traces: vec![(band, PENS[2]), (input, PENS[0]), (mean, PENS[1])],
+            ruler: self.ruler.clone(),
+        }
     }
 }
 
@@ -99,8 +106,10 @@ impl Canvas {
         let (recent, channels) = (past.slice(rows), past.width().min(MOST_CHANNELS));
         let names = past.source.channels.as_deref().or(mean.source.channels.as_deref());
         let (columns, bins) = (columns_for(channels), self.bins(columns_for(channels)));
+        let ruler = Ruler::new(&[&before[..], &after].concat(), [&recent.source.stamps, &mean.source.stamps])
+            .map(Arc::new);
         let chart = |index: usize| {
-            let track = Track { mean: column(mean, index), std: column(std, index) };
+            let track = Track { mean: column(mean, index), std: column(std, index), ruler: ruler.clone() };
             let past = Trace::line(&before, &column(&recent, index), bins);
             track.chart(channel_name(names, index), past, 0..ahead, &after, bins)
         };
@@ -129,7 +138,7 @@ impl Canvas {
                 |frames: &Sequence| Trace::line(&times(0, frames.len()), &column(frames, channel), bins);
             let traces =
                 (0..).zip(sequences).map(|(index, (_, frames))| (trace(frames), pen(index))).collect();
-            Chart { title: channel_name(first.source.channels.as_deref(), channel), traces }
+            Chart { title: channel_name(first.source.channels.as_deref(), channel), traces, ruler: None }
         };
         self.grid(&(0..channels).into_par_iter().map(chart).collect::<Vec<_>>(), columns);
         Ok(())

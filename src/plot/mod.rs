@@ -18,6 +18,7 @@ pub(crate) mod estimates;
 mod paint;
 pub(crate) mod path;
 pub(crate) mod picture;
+mod ruler;
 mod smoothing;
 pub(crate) mod svg;
 

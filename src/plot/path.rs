@@ -79,7 +79,7 @@ impl Path<'_> {
             let trace = Trace::new(&times, latent.iter().map(|&value| [value; 2]), canvas.bins(1));
             let traces = vec![(trace, Pen::line(Ink::Estimate, 1.0))];
             let cell = Area { left: row.left + width, top: row.top + index as f32 * height, width, height };
-            Chart { title: format!("z{}", index + 1), traces }.draw(canvas, cell);
+            Chart { title: format!("z{}", index + 1), traces, ruler: None }.draw(canvas, cell);
         }
     }
 }

@@ -1,6 +1,7 @@
 //! An input and its estimate, gathered as they stream past and then drawn.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use rayon::prelude::*;
 
@@ -10,6 +11,7 @@ use super::estimates::{
     MOST_CHANNELS, PENS, STRIP, STRIP_SIDE, Track, channel_name, column, deviation_strip, remark,
 };
 use super::picture::{Lens, spread};
+use super::ruler::Ruler;
 use crate::error::{Error, Result};
 use crate::model::Smoothed;
 use crate::sequence::{Sequence, count};
@@ -146,13 +148,16 @@ impl Smoothing {
         let steps = self.input.pieces.iter().filter_map(|piece| piece.source.steps.as_deref()).flatten();
         let steps: Vec<_> = steps.map(|&step| step as f64).collect();
         let times = if steps.len() == len && steps.is_sorted() { steps } else { times(first, len) };
+        let ruler =
+            Ruler::new(&times, self.input.pieces.iter().map(|piece| &piece.source.stamps)).map(Arc::new);
         // A long series shows only its outline, so each channel gets a close-up beside it.
         let close = len > 10 * CLOSE_UP && titles.len() <= 12;
         let columns = if close { 2 } else { columns_for(titles.len()) };
         let bins = canvas.bins(columns);
         let charts = titles.par_iter().enumerate().flat_map_iter(|(index, title)| {
             let values = self.input.column(index);
-            let track = Track { mean: self.mean.column(index), std: self.std.column(index) };
+            let track =
+                Track { mean: self.mean.column(index), std: self.std.column(index), ruler: ruler.clone() };
             let chart = |title: String, rows: Range<usize>| {
                 let input = Trace::line(&times[rows.clone()], &values[rows.clone()], bins);
                 track.chart(title, input, rows.clone(), &times[rows], bins)

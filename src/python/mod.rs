@@ -7,6 +7,7 @@ mod inference;
 mod model;
 mod prior;
 mod sequence;
+mod table;
 mod work;
 
 use std::ffi::OsString;
@@ -85,6 +86,8 @@ mod _native {
     use super::prior::{Gpdm, gpdm_gradient, gpdm_learn, gpdm_log_density, gpdm_refine};
     #[pymodule_export]
     use super::sequence::{Sequence, read, scene, write};
+    #[pymodule_export]
+    use super::table::Table;
     #[pymodule_export]
     use super::work::set_threads;
 

@@ -6,14 +6,14 @@ use numpy::{PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use serde::Deserialize;
 
-use super::arrays::{NewMatrix, Vector, borrow, give, give_matrix, share, vector};
+use super::arrays::{NewMatrix, borrow, give, give_matrix, share};
 use super::model::Model;
 use super::parse;
 use super::work::run;
 use crate::error::{Error, Result};
 use crate::io::{self, ReadOptions};
 use crate::scenes;
-use crate::sequence::{Preparation, Source};
+use crate::sequence::{Mask, Preparation, Source};
 
 /// Frames, and what is known of their source.
 #[pyclass(frozen, from_py_object, module = "framefold._native")]
@@ -27,23 +27,10 @@ pub(super) fn unwrapped(sequences: Vec<Sequence>) -> Vec<crate::Sequence> {
 #[pymethods]
 impl Sequence {
     #[new]
-    #[pyo3(signature = (array, name=None, channels=None, times=None))]
-    fn new(
-        array: &Bound<'_, PyUntypedArray>,
-        name: Option<String>,
-        channels: Option<Vec<String>>,
-        times: Option<Vector<'_>>,
-    ) -> PyResult<Self> {
+    #[pyo3(signature = (array, name=None))]
+    fn new(array: &Bound<'_, PyUntypedArray>, name: Option<String>) -> PyResult<Self> {
         let frames = crate::Sequence::new(borrow(array)?, array.shape().get(1..).unwrap_or_default())?;
-        let mut frames =
-            frames.with_source(Source { name, channels: channels.map(Into::into), ..Source::default() });
-        if let Some(times) = times {
-            let steps = io::snap(vector(&times).as_slice()).map_err(|row| {
-                Error::Data(format!("{}: the time of row {row} runs backwards; sort the rows", frames.name()))
-            })?;
-            frames.source.steps = Some(steps.into());
-        }
-        Ok(Self(frames))
+        Ok(Self(frames.with_source(Source { name, ..Source::default() })))
     }
 
     /// A read-only view, since the memory may be a mapped file's.
@@ -64,12 +51,6 @@ impl Sequence {
     #[getter]
     fn channels(&self) -> Option<&[String]> {
         self.0.source.channels.as_deref()
-    }
-
-    fn masked(&self, py: Python<'_>, mask: Self) -> PyResult<Self> {
-        let Preparation { size, crop, .. } = self.0.source.preparation;
-        run(py, |_| self.0.masked(&Preparation { size, crop, ..Preparation::default() }.apply(&mask.0)?))
-            .map(Self)
     }
 
     fn on_grid(&self, py: Python<'_>) -> PyResult<Self> {
@@ -128,25 +109,48 @@ impl Reading {
     }
 }
 
+#[derive(FromPyObject)]
+#[expect(clippy::large_enum_variant, reason = "there is one to a call")]
+pub(super) enum Marks {
+    Pictures(Sequence),
+    File(PathBuf),
+}
+
+/// The options that read input as `model` needs it.
+pub(super) fn options_for(Model(model): &Model) -> ReadOptions {
+    ReadOptions {
+        preparation: model.preparation().clone(),
+        model_shape: Some(model.shape().to_vec()),
+        model_channels: model.channels().unwrap_or_default().to_vec(),
+        ..ReadOptions::default()
+    }
+}
+
 /// Every sequence in these inputs, prepared for `model` if there is one, with its label if `labelled`.
 #[pyfunction]
-#[pyo3(signature = (paths, options="{}", model=None, labelled=false))]
+#[pyo3(signature = (paths, options="{}", model=None, labelled=false, mask=None))]
 pub(super) fn read(
     py: Python<'_>,
     paths: Vec<PathBuf>,
     options: &str,
     model: Option<&Model>,
     labelled: bool,
+    mask: Option<Marks>,
 ) -> PyResult<Vec<(Option<String>, Sequence)>> {
-    let mut options = parse::<Reading>(options)?.options()?;
-    if let Some(Model(model)) = model {
-        options.preparation = model.preparation().clone();
-        options.model_shape = Some(model.shape().to_vec());
-        options.model_channels = model.channels().unwrap_or_default().to_vec();
-    }
-    let found = run(py, |progress| match paths.as_slice() {
-        [path] if labelled => io::read_labelled(path, &options, progress),
-        _ => Ok(io::read_each(&paths, &options, progress)?.into_iter().map(|one| (None, one)).collect()),
+    let mut options = match model {
+        Some(model) => options_for(model),
+        None => parse::<Reading>(options)?.options()?,
+    };
+    let found = run(py, |progress| {
+        options.mask = match mask {
+            Some(Marks::Pictures(pictures)) => Some(Mask::new(&pictures.0)?),
+            Some(Marks::File(path)) => Some(io::read_mask(path)?),
+            None => None,
+        };
+        match paths.as_slice() {
+            [path] if labelled => io::read_labelled(path, &options, progress),
+            _ => Ok(io::read_each(&paths, &options, progress)?.into_iter().map(|one| (None, one)).collect()),
+        }
     })?;
     Ok(found.into_iter().map(|(label, sequence)| (label, Sequence(sequence))).collect())
 }
@@ -159,6 +163,7 @@ pub(super) fn write(
     frames: Sequence,
     like: Option<Sequence>,
     fps: Option<f64>,
+    quality: Option<u8>,
 ) -> PyResult<()> {
     let mut frames = frames.0;
     if let Some(Sequence(like)) = like {
@@ -169,10 +174,14 @@ pub(super) fn write(
     if fps.is_some_and(|rate| !(1e-3..=1e6).contains(&rate)) {
         return Err(Error::Usage("fps must lie between 0.001 and 1000000".into()).into());
     }
+    // At another frame rate the sound would drift from the picture.
+    frames.source.sound.take_if(|_| fps.is_some() && fps != frames.source.frame_rate);
     frames.source.frame_rate = fps.or(frames.source.frame_rate);
     run(py, |progress| {
         // In pieces, so that Ctrl-C is seen, and leaves no output.
-        let (mut writer, piece) = (io::Writer::create(&path)?, ((1 << 24) / frames.width()).max(1));
+        let mut writer = io::Writer::create(&path)?.with_progress(progress.clone()).with_quality(quality)?;
+        writer.check_room(&frames, frames.len(), false)?;
+        let piece = ((1 << 24) / frames.width()).max(1);
         for first in (0..frames.len()).step_by(piece) {
             writer.push(&frames.slice(first..frames.len().min(first + piece)))?;
             progress.check()?;

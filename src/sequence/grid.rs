@@ -54,10 +54,23 @@ impl Sequence {
             steps: None,
             depth: self.pixel_depth(),
             confidence: self.source.confidence.as_ref().map(confidence),
+            stamps: self.source.stamps.as_ref().map(|stamps| stamps.on_grid(steps)),
             table: self.source.table.as_ref().map(|table| table.on_grid(steps)),
             ..self.source.clone()
         };
         Ok(Self { shape: self.shape.clone(), values, source })
+    }
+
+    /// The sequence with no gap of more than `longest` steps, so that a far stamp costs little.
+    pub(crate) fn with_gaps_up_to(&self, longest: usize) -> Result<Self> {
+        let Some(steps) = self.gapped_steps()? else { return Ok(self.clone()) };
+        let strides =
+            [0].into_iter().chain(steps.windows(2).map(|pair| (pair[1] - pair[0]).min(longest + 1)));
+        let steps = strides.scan(0, |step, stride| {
+            *step += stride;
+            Some(*step)
+        });
+        Ok(self.clone().with_source(Source { steps: Some(steps.collect()), ..self.source.clone() }))
     }
 
     /// The inverse of [`on_grid`](Self::on_grid): of a `result` with a frame for every step, the

@@ -1,10 +1,15 @@
 //! A video or a multichannel series: frames of one shape, time first.
 
+pub(crate) mod calendar;
+pub(crate) mod camera;
+mod columns;
 mod grid;
 mod limit;
+mod mask;
 pub(crate) mod pixels;
 mod preparation;
 mod source;
+mod stamps;
 pub(crate) mod table;
 mod values;
 
@@ -13,10 +18,13 @@ use std::ops::Range;
 use nalgebra::DMatrix;
 use rayon::prelude::*;
 
+pub use camera::{Sound, Stack, Video};
+pub(crate) use columns::{find_columns, match_channels};
 pub(crate) use limit::check_memory;
-pub(crate) use preparation::find_columns;
+pub use mask::Mask;
 pub use preparation::{Crop, Preparation, Size};
-pub use source::{Sound, Source};
+pub use source::Source;
+pub use stamps::Stamps;
 pub use table::Table;
 pub use values::{Depth, Scalar, Values};
 pub(crate) use values::{with_depth, with_values};
@@ -130,6 +138,11 @@ impl Sequence {
         });
         let source = Source { name: first.source.name.clone(), ..first.source.for_new_frames() };
         Ok(Self { shape: first.shape.clone(), values, source })
+    }
+
+    /// The same frames with other values, of any type.
+    pub(crate) fn with_values(&self, values: impl Into<Values>) -> Result<Self> {
+        Ok(Self::new(values, self.shape())?.with_source(self.source.clone()))
     }
 
     /// Fails, naming both, if the frames of `other` have another shape.

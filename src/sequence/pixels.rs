@@ -1,8 +1,12 @@
 //! Cropping, resizing and changes between grey and colour.
 
+use std::sync::Arc;
+
 use rayon::prelude::*;
 
-use super::{Crop, Scalar, Sequence, Source, Values, check_memory, describe_shape, image_shape, with_values};
+use super::{
+    Crop, Scalar, Sequence, Source, Stack, Values, check_memory, describe_shape, image_shape, with_values,
+};
 use crate::error::{Error, Result};
 use crate::linalg::vectorised;
 
@@ -30,7 +34,11 @@ pub(super) fn crop(images: &Sequence, crop: Crop) -> Result<Sequence> {
         }
         kept.into()
     });
-    replaced(images, values, &resized_shape(images, crop.height, crop.width))
+    let mut cropped = replaced(images, values, &resized_shape(images, crop.height, crop.width))?;
+    if let Some(video) = &mut cropped.source.video {
+        Arc::make_mut(video).top_field_first = video.top_field_first.map(|top| top ^ (crop.top % 2 == 1));
+    }
+    Ok(cropped)
 }
 
 /// The luma of ITU-R BT.601. Alpha is dropped.
@@ -44,7 +52,7 @@ pub(crate) fn grey(images: &Sequence) -> Result<Sequence> {
     let [height, width, channels] = dimensions(images);
     let values = match channels {
         1 => images.values().clone(),
-        3 | 4 => with_values!(images.values(), values => luma(values, channels).into()),
+        3 | 4 if images.is_colour() => with_values!(images.values(), values => luma(values, channels).into()),
         _ => {
             let (name, frames) = (images.name(), describe_shape(images.shape()));
             return Err(Error::Usage(format!(
@@ -68,6 +76,9 @@ pub(crate) fn without_idle_colour(images: &Sequence) -> Option<Sequence> {
         })
     }
     let &[height, width, 3] = images.shape() else { return None };
+    if images.source.stack.is_some() {
+        return None;
+    }
     let values = with_values!(images.values(), values => shared(values)?.into());
     replaced(images, values, &[height, width]).ok()
 }
@@ -121,10 +132,28 @@ pub(super) fn resize(images: &Sequence, new_height: usize, new_width: usize) -> 
     check_memory(bytes * (new_height * new_width) as f64, what, "lower --size")?;
     let values =
         with_values!(images.values(), values => average(values, old, [new_height, new_width]).into());
-    replaced(images, values, &resized_shape(images, new_height, new_width))
+    let mut resized = replaced(images, values, &resized_shape(images, new_height, new_width))?;
+    // Averaging over rows mixes the two fields.
+    if let Some(video) = resized.source.video.as_mut().filter(|_| height != new_height) {
+        Arc::make_mut(video).top_field_first = None;
+    }
+    if let Some(Stack { zoom: [across, down], .. }) = resized.source.stack.as_mut().map(Arc::make_mut) {
+        *across *= width as f64 / new_width as f64;
+        *down *= height as f64 / new_height as f64;
+    }
+    Ok(resized)
 }
 
 impl Sequence {
+    /// Whether the channels are red, green, blue and perhaps alpha, as those of a stack need not be.
+    pub(crate) fn is_colour(&self) -> bool {
+        match (dimensions(self)[2], &self.source.stack) {
+            (3, _) | (4, None) => true,
+            (4, Some(stack)) => stack.is_colour(),
+            _ => false,
+        }
+    }
+
     /// The frames in `shape`, if they differ from it only in form: grey for colour or colour for
     /// grey, or an axis of length one. Otherwise they are returned as they are.
     pub fn conform(&self, shape: &[usize]) -> Self {
@@ -134,7 +163,12 @@ impl Sequence {
                 Some(same_values(self))
             }
             (Some(given), Some(wanted)) if given[..2] == wanted[..2] => match (given[2], wanted[2]) {
-                (1 | 3, 1) => grey(self).ok().as_ref().map(same_values),
+                (1, 1) => Some(same_values(self)),
+                (3 | 4, 1) if self.is_colour() => grey(self).ok().as_ref().map(same_values),
+                (4, 3) if self.is_colour() => with_values!(self.values(), values => {
+                    let opaque: Vec<_> = values.chunks_exact(4).flat_map(|pixel| &pixel[..3]).copied().collect();
+                    replaced(self, opaque.into(), shape).ok()
+                }),
                 (1, 3) => with_values!(self.values(), values => {
                     let tripled: Vec<_> = values.iter().map(|&value| [value; 3]).collect();
                     replaced(self, tripled.into_flattened().into(), shape).ok()

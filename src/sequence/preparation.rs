@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use super::columns::{column_range, find_columns, matching_columns, whole_numbers};
 use super::{Depth, Sequence, Source, Values, check_memory, describe_shape, pixels, with_values};
 use crate::error::{Error, Result};
 
@@ -56,10 +57,6 @@ pub struct Crop {
     pub left: usize,
     /// Pixels left out at the top.
     pub top: usize,
-}
-
-fn whole_numbers(text: &str, separators: &[char]) -> Vec<usize> {
-    text.split(separators).map(|part| part.trim().parse().ok()).collect::<Option<_>>().unwrap_or_default()
 }
 
 impl FromStr for Size {
@@ -221,66 +218,11 @@ impl Preparation {
         if chosen.is_empty() {
             return Err(Error::Usage(format!("{}: --exclude leaves no channel", series.name())));
         }
-        if chosen.iter().copied().eq(0..width) {
-            return Ok(series);
-        }
-        fn choose<T: Copy>(values: &[T], width: usize, chosen: &[usize]) -> Vec<T> {
-            values
-                .chunks_exact(width)
-                .flat_map(|frame| chosen.iter().map(|&channel| frame[channel]))
-                .collect()
-        }
-        let source = Source {
-            channels: names.map(|names| chosen.iter().map(|&channel| names[channel].clone()).collect()),
-            confidence: series.source.confidence.as_ref().map(|all| choose(all, width, &chosen).into()),
-            table: series.source.table.as_ref().map(|table| table.with_channels(&chosen)),
-            ..series.source.clone()
-        };
-        let values: Values = with_values!(&series.values, values => choose(values, width, &chosen).into());
-        Ok(Sequence { shape: vec![chosen.len()], values, source })
+        Ok(series.select_channels(&chosen))
     }
 
     /// The columns among `names` that are excluded. Later input may lack one, such as the labels.
     pub(crate) fn excluded(&self, names: &[String]) -> Vec<usize> {
         self.exclude.iter().flat_map(|wanted| matching_columns(wanted, names)).collect()
     }
-}
-
-fn column_range(text: &str) -> Option<(usize, usize)> {
-    match whole_numbers(text, &['-'])[..] {
-        [only] => Some((only, only)),
-        [first, last] => Some((first, last)),
-        _ => None,
-    }
-}
-
-/// By exact name, else by name in any case, else by number.
-fn matching_columns(wanted: &str, names: &[String]) -> Vec<usize> {
-    let (wanted, lower) = (wanted.trim(), wanted.trim().to_lowercase());
-    let exact: Vec<_> = (0..names.len()).filter(|&column| names[column] == wanted).collect();
-    let loose: Vec<_> = (0..names.len()).filter(|&column| names[column].to_lowercase() == lower).collect();
-    match column_range(wanted) {
-        _ if !exact.is_empty() => exact,
-        Some((first, last)) if last < names.len() => (first..=last).collect(),
-        _ => loose,
-    }
-}
-
-/// The positions among `names` of the `wanted` columns of `file`, each once.
-pub(crate) fn find_columns(wanted: &[String], names: &[String], file: &str) -> Result<Vec<usize>> {
-    let mut found = Vec::new();
-    let mut taken = vec![false; names.len()];
-    for wanted in wanted {
-        let matches = matching_columns(wanted, names);
-        if matches.is_empty() {
-            let named: Vec<_> = names.iter().filter(|name| !name.is_empty()).take(30).cloned().collect();
-            let named = if named.is_empty() { String::new() } else { format!("{}, or ", named.join(", ")) };
-            let last = names.len().saturating_sub(1);
-            return Err(Error::Data(format!(
-                "{file} has no column {wanted:?}; choose from {named}0 to {last}"
-            )));
-        }
-        found.extend(matches.into_iter().filter(|&column| !std::mem::replace(&mut taken[column], true)));
-    }
-    Ok(found)
 }

@@ -3,16 +3,47 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-/// The header, dialect, time stamps and unmodelled columns of a table. Readers make it and writers
+/// The header, dialect, comments and unmodelled columns of a table. Readers make it and writers
 /// use it.
 #[derive(Clone, Debug)]
 pub struct Table {
     pub(crate) columns: Arc<[Column]>,
-    pub(crate) separator: u8,
-    pub(crate) decimal_comma: bool,
-    /// The time of each row of the file: in seconds if the stamps are dates, else in their own unit.
-    pub(crate) times: Option<Arc<[f64]>>,
+    pub(crate) style: Style,
+    pub(crate) asides: Arc<Asides>,
     pub(crate) rows: Rows,
+}
+
+/// How the text of a table is spelled.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Style {
+    pub separator: u8,
+    pub decimal_comma: bool,
+    pub crlf: bool,
+    pub byte_order_mark: bool,
+}
+
+impl Default for Style {
+    fn default() -> Self {
+        Self { separator: b',', decimal_comma: false, crlf: false, byte_order_mark: false }
+    }
+}
+
+/// The lines of a file that are neither header nor rows: titles, comments and closing prose.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Asides {
+    pub above: String,
+    /// The header, if it was written as a comment.
+    pub commented_header: Option<String>,
+    /// Each with the number of rows before it, in order.
+    pub between: Vec<(usize, String)>,
+}
+
+impl Asides {
+    /// Those that come after so many `rows`.
+    pub fn after(&self, rows: usize) -> impl Iterator<Item = &str> {
+        let later = &self.between[self.between.partition_point(|(before, _)| *before < rows)..];
+        later.iter().take_while(move |(before, _)| *before == rows).map(|(_, aside)| aside.as_str())
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -50,11 +81,16 @@ pub(crate) enum Rows {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Row {
     Given(usize),
-    /// A row that the file lacks, at `time`, later than its row `after`.
-    Added {
-        after: usize,
-        time: f64,
-    },
+    /// A row that the file lacks, later than this one.
+    After(usize),
+}
+
+impl Row {
+    /// The row of the file that it is, or follows.
+    pub fn in_file(self) -> usize {
+        let (Self::Given(row) | Self::After(row)) = self;
+        row
+    }
 }
 
 impl Table {
@@ -87,19 +123,28 @@ impl Table {
 
     /// The table with a row for every step, given the step of each row that it has.
     pub(super) fn on_grid(&self, steps: &[usize]) -> Self {
-        let mut rows = Vec::new();
-        for frame in 0..steps.len() {
-            if frame > 0
-                && let (Row::Given(after), Row::Given(next)) = (self.row(frame - 1), self.row(frame))
-            {
-                let (from, to) = self.times.as_ref().map_or((0.0, 0.0), |times| (times[after], times[next]));
-                let gap = steps[frame] - steps[frame - 1];
-                let time = |step| from + (to - from) * step as f64 / gap as f64;
-                rows.extend((1..gap).map(|step| Row::Added { after, time: time(step) }));
-            }
-            rows.push(self.row(frame));
-        }
-        Self { rows: Rows::Listed(rows.into()), ..self.clone() }
+        let gaps = steps.windows(2).map(|pair| pair[1] - pair[0]).chain([1]).enumerate();
+        let rows = gaps.flat_map(|(frame, gap)| {
+            let row = self.row(frame);
+            [row].into_iter().chain(std::iter::repeat_n(Row::After(row.in_file()), gap - 1))
+        });
+        Self { rows: Rows::Listed(rows.collect()), ..self.clone() }
+    }
+
+    /// So many rows after the last, with the columns that can go on: the time only if it is `timed`.
+    pub(super) fn following(&self, frames: usize, timed: bool) -> Option<Self> {
+        let last = Row::After(self.row(self.len().checked_sub(1)?).in_file());
+        let goes_on = |column: &&Column| match &column.content {
+            Content::Channel(_) | Content::Text(_, Filler::Repeat) => true,
+            Content::Text(_, Filler::Number | Filler::Date(_)) => timed,
+            Content::Text(_, Filler::Empty) => false,
+        };
+        Some(Self {
+            columns: self.columns.iter().filter(goes_on).cloned().collect(),
+            style: self.style,
+            asides: Arc::default(),
+            rows: Rows::Listed(vec![last; frames].into()),
+        })
     }
 
     /// The table with only the `chosen` channels, numbered in that order.
@@ -137,7 +182,16 @@ impl Cells {
         &self.text[row.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[row]]
     }
 
-    pub fn len(&self) -> usize {
-        self.ends.len()
+    #[cfg(feature = "python")]
+    pub fn is_empty(&self) -> bool {
+        self.ends.is_empty()
+    }
+}
+
+impl<'a> FromIterator<&'a str> for Cells {
+    fn from_iter<I: IntoIterator<Item = &'a str>>(cells: I) -> Self {
+        let mut all = Self::default();
+        cells.into_iter().for_each(|cell| all.push(cell));
+        all
     }
 }

@@ -1,5 +1,7 @@
 //! Smoothing a clip of any length: overlapping windows of frames, each split at its cuts.
 
+use std::collections::VecDeque;
+
 use super::Tiles;
 use super::cuts::scenes;
 use super::noise::{overall, plane_variances};
@@ -12,6 +14,8 @@ use crate::sequence::{Depth, Sequence, Source, Values};
 /// The values in a window, unless that would give fewer or more frames than `WINDOW_FRAMES` allows.
 const WINDOW_VALUES: usize = 100_000_000;
 const WINDOW_FRAMES: [usize; 2] = [8, 320];
+/// A longer gap in the time stamps is taken to be this long.
+const LONGEST_GAP: usize = 8;
 
 /// A run of smoothed frames. They are `f64` if the input was, and otherwise `f32`.
 #[derive(Clone, Debug)]
@@ -91,8 +95,10 @@ pub struct Denoiser<'a> {
     first: usize,
     /// The last window's estimate of the frames that it shares with the next.
     overlap: Option<Smoothed>,
-    /// The record of the first piece, which goes out with the first result.
-    source: Option<Source>,
+    /// The inputs whose results are still to come, each after so many frames that stand for a gap.
+    awaited: VecDeque<(usize, Sequence)>,
+    /// The time step of the last frame, where frames have time stamps.
+    step: Option<usize>,
     /// The length of the clip, or 0 if it is not known.
     total: usize,
 }
@@ -108,7 +114,8 @@ impl<'a> Denoiser<'a> {
             waiting: Vec::new(),
             first: 0,
             overlap: None,
-            source: None,
+            awaited: VecDeque::new(),
+            step: None,
             total: 0,
         }
     }
@@ -118,10 +125,19 @@ impl<'a> Denoiser<'a> {
         image_shape(frames)?;
         self.waiting.first().map_or(Ok(()), |first| first.check_same_shape(frames))?;
         frames.check_finite_from(self.first + self.buffered())?;
-        if self.first + self.buffered() == 0 {
-            self.source = Some(frames.source.clone());
+        for (skipped, run) in
+            frames.unbroken_runs(&mut self.step).into_iter().filter(|(_, run)| !run.is_empty())
+        {
+            let absent = skipped.min(LONGEST_GAP);
+            if absent > 0 {
+                let source = Source { depth: run.pixel_depth(), ..run.source.for_new_frames() };
+                self.waiting.push(
+                    Sequence::new(vec![f32::NAN; absent * run.width()], run.shape())?.with_source(source),
+                );
+            }
+            self.waiting.push(run.clone());
+            self.awaited.push_back((absent, run));
         }
-        self.waiting.extend((!frames.is_empty()).then(|| frames.clone()));
         let window = (WINDOW_VALUES / frames.width()).clamp(WINDOW_FRAMES[0], WINDOW_FRAMES[1]);
         let mut done = Vec::new();
         // The wait for half a window more keeps the last window from being short.
@@ -170,12 +186,8 @@ impl<'a> Denoiser<'a> {
         let (name, last) = (window.source.name.take(), self.first + length - 1);
         window.source.name =
             Some(format!("{}, from frame {} to {last},", name.as_deref().unwrap_or("the input"), self.first));
-        let mut smoothed = self.smooth(&window)?;
-        let sound = self.source.take().and_then(|source| source.sound);
-        for frames in [&mut smoothed.frames].into_iter().chain(&mut smoothed.deviations) {
-            frames.source =
-                Source { name: name.clone(), sound: sound.clone(), ..frames.source.for_new_frames() };
-        }
+        window.source.depth = inside.iter().find_map(Sequence::pixel_depth);
+        let smoothed = self.smooth(&window)?;
         let faded = self.overlap.as_ref().map_or(0, |overlap| overlap.frames.len());
         let mut done = Vec::from_iter(
             self.overlap.take().map(|overlap| overlap.fade(&smoothed.slice(0..faded))).transpose()?,
@@ -185,7 +197,31 @@ impl<'a> Denoiser<'a> {
         let tail = smoothed.slice(length - shared..length);
         self.overlap = (shared > 0).then(|| tail.fade(&tail)).transpose()?;
         (self.waiting, self.first) = (later, self.first + length - shared);
-        self.progress.advance("smoothing", self.first, self.total).map(|()| done)
+        self.progress.advance("smoothing", self.first, self.total)?;
+        Ok(done.iter().flat_map(|piece| self.like_inputs(piece)).collect())
+    }
+
+    /// The next results without the frames that stood for gaps, and with the records of their inputs.
+    fn like_inputs(&mut self, piece: &Smoothed) -> Vec<Smoothed> {
+        let mut parts = Vec::new();
+        let mut at = 0;
+        while let Some((absent, input)) = self.awaited.front_mut().filter(|_| at < piece.frames.len()) {
+            let passed = (*absent).min(piece.frames.len() - at);
+            *absent -= passed;
+            at += passed;
+            let taken = input.len().min(piece.frames.len() - at);
+            let mut part = piece.slice(at..at + taken);
+            for frames in [&mut part.frames].into_iter().chain(&mut part.deviations) {
+                frames.source = Source { depth: input.pixel_depth(), ..input.slice(0..taken).source };
+            }
+            parts.extend((taken > 0).then_some(part));
+            at += taken;
+            *input = input.slice(taken..input.len());
+            if input.is_empty() {
+                self.awaited.pop_front();
+            }
+        }
+        parts
     }
 
     fn smooth(&self, window: &Sequence) -> Result<Smoothed> {

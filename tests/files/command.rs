@@ -9,12 +9,6 @@ use crate::support::*;
 
 const FRAMEFOLD: &str = env!("CARGO_BIN_EXE_framefold");
 
-fn command(scratch: &Scratch, arguments: &str) -> Command {
-    let mut command = Command::new(FRAMEFOLD);
-    command.current_dir(scratch.path("")).args(arguments.split(' '));
-    command
-}
-
 fn piped(mut command: Command) -> Child {
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
 }
@@ -30,7 +24,7 @@ fn assert_ends(output: Output, code: i32, message: &str) {
 fn exit_codes_tell_bad_data_from_bad_usage() {
     let scratch = Scratch::new();
     scratch.file("in.csv", "time,a,b\n0,-200,2\n1,3,4\n");
-    let run = |arguments| command(&scratch, arguments).output().unwrap();
+    let run = |arguments| scratch.command(arguments).output().unwrap();
     assert_ends(run("convert in.csv -o out.npy --missing -200 --threads 1"), 0, "as time");
     assert_values(&io::read(scratch.path("out.npy")).unwrap(), &[NAN, 2.0, 3.0, 4.0]);
     assert_ends(run("convert in.csv -o out.npy --quiet"), 0, "");
@@ -44,7 +38,7 @@ fn exit_codes_tell_bad_data_from_bad_usage() {
 #[test]
 fn each_row_of_a_stream_is_answered_before_the_next_arrives() {
     let scratch = Scratch::new();
-    let mut child = piped(command(&scratch, "convert - -o - --quiet"));
+    let mut child = piped(scratch.command("convert - -o - --quiet"));
     let (mut input, mut output) =
         (child.stdin.take().unwrap(), BufReader::new(child.stdout.take().unwrap()).lines());
     input.write_all(b"Pump test 4\ntime;a;b\n10:00:00;1,5;\n").unwrap();
@@ -62,11 +56,11 @@ fn frames_pass_through_a_pipe_and_late_colour_survives() {
     let grey = ramp(2, &[3, 5]).conform(&[3, 5, 3]);
     let clip = framefold::Sequence::concat(&[grey, ramp(2, &[3, 5, 3])]).unwrap();
     scratch.save("in.tif", &clip);
-    let mut sender = piped(command(&scratch, "convert in.tif -o -"));
-    let receiver = command(&scratch, "convert - -o piped.npy").stdin(sender.stdout.take().unwrap()).output();
+    let mut sender = piped(scratch.command("convert in.tif -o -"));
+    let receiver = scratch.command("convert - -o piped.npy").stdin(sender.stdout.take().unwrap()).output();
     assert_ends(receiver.unwrap(), 0, "");
     assert_ends(sender.wait_with_output().unwrap(), 0, "");
-    assert_ends(command(&scratch, "convert in.tif -o direct.npy").output().unwrap(), 0, "");
+    assert_ends(scratch.command("convert in.tif -o direct.npy").output().unwrap(), 0, "");
     for name in ["piped.npy", "direct.npy"] {
         assert_values(&io::read(scratch.path(name)).unwrap(), &values(&clip));
     }
@@ -76,14 +70,14 @@ fn frames_pass_through_a_pipe_and_late_colour_survives() {
 fn a_stream_counts_lines_that_end_in_a_carriage_return() {
     let scratch = Scratch::new();
     let input = std::fs::File::open(scratch.file("in.csv", "a,b\r1,2\r3,4\r5,6\r7,x\r")).unwrap();
-    assert_ends(command(&scratch, "convert - -o -").stdin(input).output().unwrap(), 1, "line 5");
+    assert_ends(scratch.command("convert - -o -").stdin(input).output().unwrap(), 1, "line 5");
 }
 
 #[test]
 fn a_closed_pipe_ends_the_run_quietly() {
     let scratch = Scratch::new();
     scratch.file("long.csv", "1.5,2.5\n".repeat(100_000));
-    let mut child = piped(command(&scratch, "convert long.csv -o -"));
+    let mut child = piped(scratch.command("convert long.csv -o -"));
     child.stdout.take().unwrap().read_exact(&mut [0; 8]).unwrap();
     assert_ends(child.wait_with_output().unwrap(), 0, "");
 }
@@ -94,7 +88,7 @@ fn without_ffmpeg_the_message_says_how_to_get_it() {
     scratch.file("in.mp4", "");
     for arguments in ["convert in.mp4 -o out.npy", "convert in.npy -o out.mp4"] {
         assert_ends(
-            command(&scratch, arguments).env("PATH", "").output().unwrap(),
+            scratch.command(arguments).env("PATH", "").output().unwrap(),
             1,
             "apt-get install ffmpeg",
         );
@@ -112,7 +106,7 @@ mod faults {
     fn with_ffmpeg(scratch: &Scratch, script: &str, arguments: &str) -> Command {
         let program = scratch.file("bin/ffmpeg", format!("#!/bin/sh\n{script}\n"));
         std::fs::set_permissions(program, std::fs::Permissions::from_mode(0o755)).unwrap();
-        let mut command = command(scratch, arguments);
+        let mut command = scratch.command(arguments);
         command.env("PATH", format!("{}:{}", scratch.path("bin").display(), std::env::var("PATH").unwrap()));
         command
     }

@@ -1,9 +1,7 @@
-//! Folders of images, GIF and TIFF.
+//! Folders of images, and GIF.
 
 use framefold::io;
 use framefold::{Depth, Sequence, Source};
-use tiff::encoder::{TiffEncoder, colortype::Gray8};
-use tiff::tags::Tag;
 
 use crate::support::*;
 
@@ -76,28 +74,4 @@ fn a_gif_keeps_its_frame_rate_and_shows_damage() {
     assert_refused(io::read(scratch.file("cut.gif", &bytes[..bytes.len() / 2])), &["cut.gif is damaged"]);
     let vast = [&bytes[..6], &[255; 4], &bytes[10..]].concat();
     assert_refused(io::read(scratch.file("vast.gif", vast)), &["65535x65535", "limit"]);
-}
-
-#[test]
-fn the_channels_of_a_microscopes_stack_are_not_frames() {
-    let scratch = Scratch::new();
-    let stack = |description: &str| {
-        let mut encoder =
-            TiffEncoder::new(std::fs::File::create(scratch.path("stack.tif")).unwrap()).unwrap();
-        for page in 0..6 {
-            let mut image = encoder.new_image::<Gray8>(2, 1).unwrap();
-            image.encoder().write_tag(Tag::ImageDescription, description).unwrap();
-            image.write_data(&[page, 10 + page]).unwrap();
-        }
-        io::read(scratch.path("stack.tif"))
-    };
-    let ome =
-        |order| format!(r#"<OME><Pixels DimensionOrder="{order}" SizeC="2" SizeT="3" SizeZ="1"/></OME>"#);
-    for description in ["ImageJ=1.54\nimages=6\nchannels=2\nframes=3\n", &ome("XYCTZ")] {
-        let read = stack(description).unwrap();
-        assert_eq!((read.len(), read.shape(), read.frame::<u8>(1)), (3, &[1, 2, 2][..], vec![2, 3, 12, 13]));
-    }
-    assert_eq!(stack("anything").unwrap().len(), 6);
-    assert_refused(stack(&ome("XYTCZ")), &["XYCZT"]);
-    assert_refused(stack("ImageJ=1.54\nimages=900\n"), &["900 images", "6 pages"]);
 }

@@ -3,10 +3,16 @@
 mod arrays;
 #[cfg(feature = "cli")]
 mod command;
+#[cfg(feature = "cli")]
+mod footage;
 mod images;
+#[cfg(feature = "cli")]
+mod keeping;
 mod labelled;
 mod preparation;
 mod properties;
+#[cfg(feature = "cli")]
+mod stacks;
 mod support;
 mod tables;
 mod time;

@@ -47,10 +47,50 @@ impl Scratch {
         assert!(self.try_ffmpeg(arguments), "ffmpeg {arguments}");
     }
 
+    /// What ffprobe says of these `entries` of some `streams` of a file.
+    pub fn probe(&self, name: &str, streams: &str, entries: &str) -> String {
+        let mut command = Command::new("ffprobe");
+        command.args(["-v", "error", "-of", "csv=p=0", "-select_streams", streams, "-show_entries", entries]);
+        String::from_utf8(command.arg(self.path(name)).output().unwrap().stdout).unwrap()
+    }
+
+    pub fn text(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// The command, in the folder, on arguments that hold no spaces.
+    #[cfg(feature = "cli")]
+    pub fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_framefold"));
+        command.current_dir(self.0.path()).args(arguments.split(' '));
+        command
+    }
+
+    /// Runs the command, and returns its notes.
+    #[cfg(feature = "cli")]
+    #[track_caller]
+    pub fn succeeds(&self, arguments: &str) -> String {
+        let output = self.command(arguments).output().unwrap();
+        let notes = String::from_utf8(output.stderr).unwrap();
+        assert!(output.status.success(), "{arguments}: {notes}");
+        notes
+    }
+
+    #[cfg(feature = "cli")]
+    #[track_caller]
+    pub fn fails(&self, arguments: &str, message: &str) {
+        let output = self.command(arguments).output().unwrap();
+        let notes = String::from_utf8(output.stderr).unwrap();
+        assert!(
+            matches!(output.status.code(), Some(1 | 2)) && notes.contains(message),
+            "{arguments}: {notes}"
+        );
+    }
+
     pub fn try_ffmpeg(&self, arguments: &str) -> bool {
         let mut command = Command::new("ffmpeg");
         command.current_dir(self.0.path()).args(["-nostdin", "-v", "error", "-y"]).args(arguments.split(' '));
-        command.output().unwrap().status.success()
+        command.stdout(std::process::Stdio::null()).status().unwrap().success()
     }
 }
 

@@ -1,7 +1,5 @@
 //! Video through ffmpeg, which also makes the inputs.
 
-use std::process::Command;
-
 use framefold::io::{self, Position, ReadOptions, Writer};
 use framefold::{Depth, Sequence, Source};
 
@@ -21,14 +19,6 @@ fn assert_near(read: &Sequence, expected: &Sequence, tolerance: f64) {
     assert_eq!((read.len(), read.shape()), (expected.len(), expected.shape()));
     let worst = values(read).iter().zip(values(expected)).map(|(a, b)| (a - b).abs()).fold(0.0, f64::max);
     assert!(worst <= tolerance, "off by {worst}");
-}
-
-fn probe(path: std::path::PathBuf, entries: &str) -> String {
-    let output = Command::new("ffprobe")
-        .args(["-v", "error", "-of", "csv=p=0", "-show_entries", entries])
-        .arg(path)
-        .output();
-    String::from_utf8(output.unwrap().stdout).unwrap()
 }
 
 #[test]
@@ -106,7 +96,7 @@ fn browser_formats_keep_colour_and_frame_rate_and_pad_odd_sides() {
         let source = Source { frame_rate: Some(30000.0 / 1001.0), ..Source::default() };
         let path = scratch.save(name, &flat(height, 31).with_source(source));
         assert_near(&io::read(&path).unwrap(), &flat(height + 1, 32), 3.0);
-        assert_eq!(probe(path, "stream=pix_fmt,r_frame_rate"), "yuv420p,30000/1001\n");
+        assert_eq!(scratch.probe(name, "v", "stream=pix_fmt,r_frame_rate"), "yuv420p,30000/1001\n");
     }
 }
 
@@ -116,13 +106,13 @@ fn sound_follows_the_frames_it_belongs_to() {
     let (scratch, _) = with_ramp();
     scratch.ffmpeg("-i flat.mp4 -f lavfi -i sine=d=0.6 -c:v copy talk.mp4");
     let talk = io::read(scratch.path("talk.mp4")).unwrap();
-    let streams = |path| probe(path, "stream=codec_type");
+    let streams = |path: std::path::PathBuf| scratch.probe(path.to_str().unwrap(), "", "stream=codec_type");
     for name in ["out.mp4", "out.webm", "talk.mp4"] {
         assert_eq!(streams(scratch.save(name, &talk)), "video\naudio\n");
         assert_eq!(io::read(scratch.path(name)).unwrap().len(), 20);
     }
-    let durations = probe(scratch.save("late.mp4", &talk.slice(10..20)), "stream=duration");
-    let sound: f64 = durations.lines().nth(1).unwrap().parse().unwrap();
+    scratch.save("late.mp4", &talk.slice(10..20));
+    let sound: f64 = scratch.probe("late.mp4", "a", "stream=duration").trim().parse().unwrap();
     assert!((sound - 0.2).abs() < 0.06, "{sound}");
     assert_eq!(
         streams(scratch.save("new.mp4", &talk.clone().with_source(talk.source.for_new_frames()))),

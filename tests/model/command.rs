@@ -105,7 +105,7 @@ fn a_table_goes_through_every_verb_and_keeps_its_other_columns() {
         ("decode z.csv -m m.ffm", "a,b,c,d", 397),
         ("embed in.csv --dim 2", "z1,z2", 397),
         ("sample m.ffm --frames 77", "a,b,c,d", 77),
-        ("forecast in.csv -m m.ffm --frames 9 --paths paths.npy", "a,b,c,d", 9),
+        ("forecast in.csv -m m.ffm --frames 9 --paths paths.npy", "time,a,b,c,d", 9),
         ("detect in.csv -m m.ffm", "frame,score,alarm", 397),
     ] {
         run(here, &format!("{arguments} -o out.csv"));

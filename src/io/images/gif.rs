@@ -12,8 +12,10 @@ use super::{frame, unreadable};
 use crate::disk;
 use crate::error::Result;
 use crate::io::clip::{Clip, ReadAhead, check_frame_size};
+use crate::io::pace::rate_of;
 use crate::io::raster::Raster;
-use crate::sequence::Source;
+use crate::sequence::calendar::Calendar;
+use crate::sequence::{Source, Stamps};
 
 /// Browsers show a frame with a shorter delay than this, in hundredths of a second, for ten.
 const SHORTEST_DELAY: u16 = 2;
@@ -21,26 +23,33 @@ const SHORTEST_DELAY: u16 = 2;
 pub(in crate::io) fn read(path: &Path) -> Result<Clip> {
     let name = path.display().to_string();
     let bytes = disk::contents(path)?;
-    // A first pass, without pixels, finds the length and the mean frame rate.
+    // A first pass, without pixels, finds the length and the frame rate.
     let mut options = gif::DecodeOptions::new();
     options.skip_frame_decoding(true);
     let mut outline = options.read_info(&bytes[..]).map_err(|error| unreadable(&name, error))?;
     let (width, height) = (outline.width().into(), outline.height().into());
     check_frame_size(&name, width, height)?;
-    let (mut length, mut hundredths) = (0, 0.0);
+    let mut delays = Vec::new();
     // Damage is reported when decoding reaches it, so that --end can stop short of it.
     while let Ok(Some(frame)) = outline.read_next_frame() {
         check_frame_size(&name, frame.width.into(), frame.height.into())?;
-        length += 1;
-        hundredths += f64::from(if frame.delay < SHORTEST_DELAY { 10 } else { frame.delay });
+        delays.push(f64::from(if frame.delay < SHORTEST_DELAY { 10 } else { frame.delay }));
     }
-    let frame_rate = (length > 0).then(|| 100.0 * length as f64 / hundredths);
+    let length = delays.len();
+    let frame_rate = rate_of(&delays).map(|rate| (1e8 * rate).round() / 1e6);
     let source = Source { name: Some(name.clone()), frame_rate, ..Source::default() };
     let frames = ReadAhead::new(move || {
         let decoder = GifDecoder::new(Cursor::new(bytes)).map_err(|error| unreadable(&name, error))?;
+        let mut delays = delays.into_iter();
+        let mut elapsed = 0.0;
         Ok(decoder.into_frames().map(move |decoded| {
             let image = DynamicImage::from(decoded.map_err(|error| unreadable(&name, error))?.into_buffer());
-            frame(image.into_rgb8().into_raw().into(), [height, width, 3], &name)
+            let mut frame = frame(image.into_rgb8().into_raw().into(), [height, width, 3], &name)?;
+            let stamps =
+                Stamps::new([elapsed / 100.0].into(), 1.0 / frame_rate.unwrap_or(10.0), Calendar::Numbers);
+            elapsed += delays.next().unwrap_or(10.0);
+            frame.source.stamps = Some(Stamps { end: elapsed / 100.0, ..stamps });
+            Ok(frame)
         }))
     });
     Ok(Clip { frames: Box::new(frames), source, length: Some(length), skipped: 0 })
@@ -50,9 +59,9 @@ pub(in crate::io) fn read(path: &Path) -> Result<Clip> {
 pub(in crate::io) struct GifWriter {
     encoder: gif::Encoder<BufWriter<File>>,
     raster: Raster,
-    /// Hundredths of a second for each frame.
+    /// The hundredths of a second in a step, and in the frames so far.
     period: f64,
-    written: usize,
+    elapsed: f64,
 }
 
 fn to_io(error: gif::EncodingError) -> io::Error {
@@ -72,27 +81,33 @@ impl GifWriter {
             gif::Encoder::new(BufWriter::new(file), side(raster.width)?, side(raster.height)?, &greys);
         let mut encoder = encoder.map_err(to_io)?;
         encoder.set_repeat(gif::Repeat::Infinite).map_err(to_io)?;
-        Ok(Self { encoder, raster, period: (100.0 / rate).max(SHORTEST_DELAY.into()), written: 0 })
+        Ok(Self { encoder, raster, period: (100.0 / rate).max(SHORTEST_DELAY.into()), elapsed: 0.0 })
     }
 
-    pub fn push(&mut self, pixels: &[u8]) -> io::Result<()> {
+    /// Adds frames that start and end at these `spans`, in steps.
+    pub fn push(&mut self, pixels: &[u8], spans: &[[f64; 2]]) -> io::Result<()> {
         let Raster { width, height, channels, .. } = self.raster;
         // The quantiser learns from one pixel in this many.
         let sampling = (width * height / 10_000).clamp(1, 30) as i32;
         // Delays are whole, so they are rounded in a way that lets no error build up.
-        let time = |frame: usize| ((self.written + frame) as f64 * self.period).round();
+        let delay = |&[_, end]: &[f64; 2]| {
+            let delay =
+                (end * self.period - self.elapsed).round().clamp(SHORTEST_DELAY.into(), u16::MAX.into());
+            self.elapsed += delay;
+            delay as u16
+        };
+        let delays: Vec<u16> = spans.iter().map(delay).collect();
         let encode = |(index, pixels): (usize, &[u8])| {
             let mut frame = match channels {
                 1 => gif::Frame::from_indexed_pixels(width as u16, height as u16, pixels, None),
                 _ => gif::Frame::from_rgb_speed(width as u16, height as u16, pixels, sampling),
             };
-            frame.delay = (time(index + 1) - time(index)) as u16;
+            frame.delay = delays[index];
             frame.make_lzw_pre_encoded();
             frame
         };
         let frames: Vec<_> =
             pixels.par_chunks_exact(self.raster.frame_bytes()).enumerate().map(encode).collect();
-        self.written += frames.len();
         frames.iter().try_for_each(|frame| self.encoder.write_lzw_pre_encoded_frame(frame)).map_err(to_io)
     }
 

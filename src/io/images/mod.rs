@@ -41,15 +41,11 @@ pub(super) fn is_animated(path: &Path) -> bool {
     decoder.is_some_and(|decoder| decoder.is_apng().unwrap_or(false))
 }
 
-/// One frame, upright and without alpha.
+/// One frame, upright. Only a TIFF keeps its alpha.
 fn read_image(path: &Path) -> Result<Sequence> {
     let name = path.display().to_string();
     if Format::of(path) == Format::Tiff {
-        let mut pages = tiff::read(path)?;
-        return match pages.length {
-            Some(1) => pages.frames.next().unwrap_or_else(|| Err(unreadable(&name, "it has no pages"))),
-            _ => Err(Error::Data(format!("{name} has several pages; give it as an input of its own"))),
-        };
+        return tiff::read_moment(path);
     }
     let opened =
         ImageReader::open(path).and_then(ImageReader::with_guessed_format).map_err(Error::io(path))?;

@@ -44,6 +44,11 @@ impl<'a> Records<'a> {
         self.reader.position().byte() as usize
     }
 
+    /// Cell `column` of the current record, which is `trimmed` without the spaces around it.
+    pub fn untrimmed<'s>(&'s self, column: usize, trimmed: &'s str) -> &'s str {
+        self.record.get(column).filter(|cell| !self.spaces && cell.trim() == trimmed).unwrap_or(trimmed)
+    }
+
     /// The cells of the current record, trimmed.
     pub fn cells(&self) -> impl Iterator<Item = &str> {
         let spaces = self.spaces;
@@ -64,11 +69,6 @@ fn trimmed(cell: &str) -> &str {
     cell.strip_prefix('"').and_then(|inside| inside.strip_suffix('"')).unwrap_or(cell)
 }
 
-/// The offset of the last byte of each line, whether that ends in LF, CR LF or CR.
-pub(super) fn line_ends(text: &str) -> impl Iterator<Item = usize> {
-    memchr::memchr2_iter(b'\n', b'\r', text.as_bytes()).filter(|&end| !text[end..].starts_with("\r\n"))
-}
-
 /// What a cell holds.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Kind {
@@ -86,7 +86,7 @@ impl Kind {
             _ if is_blank(cell) => Self::Empty,
             _ if is_missing(cell) => Self::Missing,
             _ if is_number(cell) => Self::Number,
-            _ if known.iter().take(4).any(|stamp| stamp.seconds(cell).is_some()) => Self::Stamp,
+            _ if known.iter().take(4).any(|stamp| stamp.read(cell).is_some()) => Self::Stamp,
             _ => match Stamp::candidates(cell).into_iter().next() {
                 Some(stamp) => {
                     known.push(stamp);

@@ -1,28 +1,32 @@
 //! What the first rows of a table show: its dialect, its header and the kind of each column.
 
-use super::Text;
-use super::body::Body;
 use super::cell::{Decimal, is_number};
-use super::dialect::{Kind, find_decimal, find_separator, line_ends};
-use super::layout::{Layout, Role};
-use super::preamble::{Line, MOST_COLUMNS, column_kinds, data_start, header_rows, is_mistyped_number, split};
+use super::dialect::{Kind, find_decimal, find_separator};
+use super::preamble::{
+    Line, MOST_COLUMNS, column_kinds, commented_header, header_rows, is_mistyped_number, split, start_of_data,
+};
+use super::text::{Text, line_ends};
 use crate::error::{Error, Result};
 use crate::io::ReadOptions;
 use crate::progress::Progress;
+use crate::sequence::table::{Asides, Style};
 
 /// The rows that are looked at, and so the most that can come before the data.
 pub(super) const SAMPLE_LINES: usize = 256;
 const SAMPLE_BYTES: usize = 1 << 18;
 
 pub(super) struct Head {
-    pub separator: u8,
+    pub style: Style,
     pub decimal: Decimal,
     /// The rows of the header, each with a cell for every column.
     pub header: Vec<Vec<String>>,
     /// What most cells of each column hold.
     pub kinds: Vec<Kind>,
-    /// The first rows of data.
-    pub rows: Vec<Vec<String>>,
+    /// The first cells of each column that are filled.
+    pub samples: Vec<Vec<String>>,
+    /// The number of leading columns that only label the rows.
+    pub index: usize,
+    pub asides: Asides,
     pub data_start: usize,
     /// The number of lines above the header that are neither blank nor comments.
     pub title_lines: usize,
@@ -62,13 +66,25 @@ impl Head {
                 .error(wide.offset, format!("the row is past the limit of {MOST_COLUMNS} cells; use .npy"));
             return Err(Error::Limit(limit.to_string()));
         }
-        let start = data_start(&lines).ok_or_else(|| match lines.is_empty() {
+        let start = start_of_data(&lines).ok_or_else(|| match lines.is_empty() {
             true => Error::Data(format!("{name} is empty")),
             false => Error::Data(format!("{name} has no rows of numbers in its first {SAMPLE_LINES} lines")),
         })?;
         let data: Vec<&Line> = lines[start..].iter().filter(|line| !line.comment).collect();
         let mut kinds = column_kinds(&data);
-        let mut header = header_rows(&lines[..start], &data, &kinds, separator);
+        let (mut header, mut first) = header_rows(&lines[..start], &data, &kinds, separator);
+        let mut asides = Asides::default();
+        if header.is_empty()
+            && let Some(names) =
+                lines[..start].last().and_then(|line| commented_header(line, &data, separator))
+        {
+            header.push(names);
+            first = start - 1;
+            let line = &lines[first];
+            asides.commented_header = line.comment.then(|| sample[line.offset..line.end].trim().to_owned());
+        }
+        let rest = sample[lines[first].offset..].trim_start_matches(['\r', '\n']);
+        asides.above = sample[..sample.len() - rest.len()].to_owned();
 
         // A header says how many columns there are; without one, most rows do.
         let mut lengths: Vec<usize> = data.iter().map(|line| line.cells.len()).collect();
@@ -96,7 +112,17 @@ impl Head {
             Some(false) => Decimal::Point,
             None => find_decimal(numbers, separator),
         };
-        let rows = data.iter().map(|line| line.cells.clone()).collect();
+        let filled = |column: usize| {
+            data.iter()
+                .filter_map(|line| line.cells.get(column))
+                .filter(|cell| !cell.is_empty())
+                .cloned()
+                .collect()
+        };
+        let samples = (0..width).map(filled).collect();
+        let crlf = line_ends(sample).next().is_some_and(|end| sample[..=end].ends_with("\r\n"));
+        let style =
+            Style { separator, decimal_comma: decimal == Decimal::Comma, crlf, byte_order_mark: false };
         let title_lines =
             lines[..start].iter().filter(|line| !line.comment).count().saturating_sub(header.len());
         // Rows of empty cells between the header and the first numbers are missing frames.
@@ -104,16 +130,33 @@ impl Head {
             .last()
             .filter(|_| !header.is_empty())
             .map_or(lines[start].offset, |above| above.end);
-        Ok(Self { separator, decimal, header, kinds, rows, data_start, title_lines })
+        Ok(Self { style, decimal, header, kinds, samples, index: 0, asides, data_start, title_lines })
+    }
+
+    /// The head of a table that is not text.
+    #[cfg(feature = "python")]
+    pub fn of_columns(
+        header: Vec<Vec<String>>,
+        kinds: Vec<Kind>,
+        samples: Vec<Vec<String>>,
+        index: usize,
+    ) -> Self {
+        Self {
+            style: Style::default(),
+            decimal: Decimal::Point,
+            header,
+            kinds,
+            samples,
+            index,
+            asides: Asides::default(),
+            data_start: 0,
+            title_lines: 0,
+        }
     }
 
     /// The filled cells of `column` in the first rows.
     pub fn cells(&self, column: usize) -> impl Iterator<Item = &str> {
-        self.rows
-            .iter()
-            .filter_map(move |row| row.get(column))
-            .map(String::as_str)
-            .filter(|cell| !cell.is_empty())
+        self.samples[column].iter().map(String::as_str)
     }
 
     /// The text without the lines of prose, if any, that follow the data.
@@ -125,12 +168,12 @@ impl Head {
             if start <= self.data_start || rest[start..].matches('"').count() % 2 == 1 {
                 break;
             }
-            if let Some(line) = split(&rest[start..], self.separator, &[]).first() {
+            if let Some(line) = split(&rest[start..], self.style.separator, &[]).first() {
                 if !self.is_footer(line) {
                     break;
                 }
                 if !line.comment {
-                    progress.note(&format!("{}: left out the closing line {:?}", text.name, &rest[start..]));
+                    progress.note(&format!("{}: took {:?} as a closing line", text.name, &rest[start..]));
                 }
                 kept = &rest[..start];
             }
@@ -145,27 +188,12 @@ impl Head {
         // In a single column, a lone word is more likely a mistyped number.
         let prose = self.kinds.len() > 1 || first.contains(' ');
         let short = line.cells.len() < self.kinds.len() && line.count(Kind::is_value) == 0;
-        let sentence = self.separator == b' ' && line.cells.len() != self.kinds.len();
+        let sentence = self.style.separator == b' ' && line.cells.len() != self.kinds.len();
         let summary = SUMMARIES.iter().any(|word| word.eq_ignore_ascii_case(first))
             && self.cells(0).filter(|cell| *cell == line.cells[0]).count() < 2;
         let one_of_many =
             line.reach() == 1 && self.cells(0).filter(|cell| *cell == line.cells[0]).count() < 2;
         line.kinds[0] == Kind::Word
             && (summary || (prose && !is_mistyped_number(first) && (one_of_many || short || sentence)))
-    }
-
-    /// Settles the columns that were blank in the first rows. Returns whether any has changed.
-    pub fn learn_from(&mut self, layout: &Layout, body: &Body) -> bool {
-        let mut changed = false;
-        for (column, kind) in self.kinds.iter_mut().enumerate() {
-            if *kind == Kind::Empty && matches!(layout.roles[column], Role::Blank) {
-                let cells = &body.cells[column];
-                let mut kinds = (0..cells.len()).map(|row| Kind::of(cells.get(row), &mut Vec::new()));
-                *kind =
-                    kinds.find(|kind| !matches!(kind, Kind::Empty | Kind::Missing)).unwrap_or(Kind::Empty);
-                changed |= *kind != Kind::Empty;
-            }
-        }
-        changed
     }
 }

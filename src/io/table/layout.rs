@@ -1,20 +1,15 @@
 //! Decides what each column of a table is: a channel, time, a confidence, or something to keep.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
-use super::Text;
-use super::body::Body;
-use super::cell::Decimal;
-use super::clock::Clock;
-use super::dialect::Kind;
+use super::cell::{Decimal, is_missing, is_number};
+use super::dialect::{Kind, is_blank};
 use super::head::Head;
 use super::time_columns::TimeColumns;
 use crate::error::{Error, Result};
 use crate::io::ReadOptions;
-use crate::progress::Progress;
-use crate::sequence::table::{Column, Content, Filler, Rows};
-use crate::sequence::{Sequence, Source, Table, find_columns};
+use crate::sequence::table::{Asides, Style};
+use crate::sequence::{find_columns, match_channels};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Role {
@@ -32,7 +27,8 @@ pub(super) enum Role {
 }
 
 pub(super) struct Layout {
-    pub separator: u8,
+    pub style: Style,
+    pub asides: Asides,
     pub decimal: Decimal,
     pub header: Vec<Vec<String>>,
     pub names: Vec<String>,
@@ -47,17 +43,11 @@ pub(super) struct Layout {
 
 impl Layout {
     /// In a `stream` the first rows are all that is known, so a blank column is a channel.
-    pub fn new(head: &Head, text: Text, options: &ReadOptions, stream: bool) -> Result<Self> {
-        let (file, preparation) = (text.name, &options.preparation);
+    pub fn new(head: &Head, file: &str, options: &ReadOptions, stream: bool) -> Result<Self> {
+        let preparation = &options.preparation;
         preparation.check_for_series(file)?;
         let names = column_names(&head.header, head.kinds.len());
-        let known =
-            |name: &String| !name.is_empty() && names.iter().any(|ours| ours.eq_ignore_ascii_case(name));
-        let modelled = find_columns(&options.model_channels, &names, file).ok().filter(|columns| {
-            !columns.is_empty()
-                && columns.len() == options.model_channels.len()
-                && options.model_channels.iter().all(known)
-        });
+        let modelled = match_channels(&options.model_channels, &names, file)?;
         let mut excluded = match options.model_shape {
             Some(_) => preparation.excluded(&names),
             None => find_columns(&preparation.exclude, &names, file)?,
@@ -68,7 +58,7 @@ impl Layout {
         let sequence = find_columns(options.sequence_column.as_slice(), &names, file)?.first().copied();
         let mut roles: Vec<Role> = (0..names.len())
             .map(|column| match head.kinds[column] {
-                Kind::Number if is_confidence(&names[column], head, column) => Role::Confidence,
+                Kind::Number if is_confidence(&names, head, column) => Role::Confidence,
                 Kind::Number | Kind::Missing => Role::Channel(0),
                 Kind::Empty
                     if stream
@@ -95,6 +85,10 @@ impl Layout {
             .chain(counters)
             .for_each(|column| roles[column] = Role::Time);
         chosen.retain(|&column| roles[column] != Role::Time);
+        roles[..head.index]
+            .iter_mut()
+            .filter(|role| **role != Role::Time)
+            .for_each(|role| *role = Role::Unwanted);
 
         let with_role = |wanted: &dyn Fn(usize) -> bool| {
             (0..roles.len()).filter(|&column| wanted(column)).collect::<Vec<_>>()
@@ -114,7 +108,8 @@ impl Layout {
         roles.iter_mut().filter(|role| **role == Role::Channel(0)).for_each(|role| *role = Role::Unwanted);
         chosen.iter().enumerate().for_each(|(channel, &column)| roles[column] = Role::Channel(channel));
         Ok(Self {
-            separator: head.separator,
+            style: head.style,
+            asides: head.asides.clone(),
             decimal: head.decimal,
             header: head.header.clone(),
             names,
@@ -141,103 +136,47 @@ impl Layout {
         format!("column {}", self.quoted(column))
     }
 
-    fn quoted(&self, column: usize) -> String {
+    pub fn quoted(&self, column: usize) -> String {
         match self.names[column].as_str() {
             "" => column.to_string(),
             name => format!("{name:?}"),
         }
     }
 
-    /// Says what was taken as time and what was left out.
-    pub fn describe(&self, file: &str, clock: Option<&Clock>, progress: &Progress) {
-        let time: Vec<usize> = self.time.iter().flat_map(TimeColumns::columns).collect();
-        let list = |wanted: &dyn Fn(usize) -> bool| {
-            let columns: Vec<_> = (0..self.roles.len()).filter(|&column| wanted(column)).collect();
-            let mut labels: Vec<_> = columns.iter().take(4).map(|&column| self.quoted(column)).collect();
-            labels.extend((columns.len() > 4).then(|| format!("and {} more", columns.len() - 4)));
-            let noun = if columns.len() > 1 { "columns" } else { "column" };
-            (!labels.is_empty()).then(|| format!("{noun} {}", labels.join(", ")))
-        };
-        let role = |role| list(&|column| self.roles[column] == role);
-        let notes = [
-            list(&|column| time.contains(&column)).map(|columns| {
-                format!("took {columns} as time{}", clock.map(Clock::describe).unwrap_or_default())
-            }),
-            list(&|column| self.roles[column] == Role::Time && !time.contains(&column))
-                .map(|columns| format!("left out {columns} (an index)")),
-            role(Role::Confidence).map(|columns| format!("took {columns} as confidence")),
-            role(Role::Words).map(|columns| format!("left out {columns} (not numbers)")),
-            list(&|column| self.roles[column] == Role::Blank && !self.names[column].is_empty())
-                .map(|columns| format!("left out {columns} (empty)")),
-        ];
-        notes.iter().flatten().for_each(|note| progress.note(&format!("{file}: {note}")));
-    }
-
-    /// The rows of `body` as one sequence that remembers the rest of the table.
-    pub fn sequence_of(
-        &self,
-        body: Body,
-        clock: Option<&Clock>,
-        text: Text,
-        options: &ReadOptions,
-    ) -> Result<Sequence> {
-        let confidence = self.confidence(&body, text)?;
-        let rows = Rows::Run(0..body.len());
-        let columns = body.cells.into_iter().enumerate().filter_map(|(column, cells)| {
-            let content = match self.roles[column] {
-                Role::Channel(channel) => Content::Channel(channel),
-                Role::Blank if self.names[column].is_empty() => return None,
-                _ if self.sequence == Some(column) => Content::Text(Arc::new(cells), Filler::Repeat),
-                _ => {
-                    Content::Text(Arc::new(cells), clock.map_or(Filler::Empty, |clock| clock.filler(column)))
-                }
-            };
-            Some(Column { header: self.header.iter().map(|row| row[column].clone()).collect(), content })
-        });
-        let table = Table {
-            columns: columns.collect(),
-            separator: self.separator,
-            decimal_comma: self.decimal == Decimal::Comma,
-            times: clock.map(|clock| clock.times.clone()),
-            rows,
-        };
-        let names = || self.channels.iter().map(|&column| self.names[column].clone()).collect();
-        let source = Source {
-            name: Some(text.name.into()),
-            channels: (!self.header.is_empty()).then(names),
-            confidence,
-            preparation: options.preparation.clone(),
-            table: Some(table),
-            ..Source::default()
-        };
-        Ok(Sequence::new(body.values, &[self.channels.len()])?.with_source(source))
-    }
-
-    /// A confidence column speaks for the channels to its left whose names start as its own does.
-    fn confidence(&self, body: &Body, text: Text) -> Result<Option<Arc<[f32]>>> {
-        if !self.roles.contains(&Role::Confidence) {
-            return Ok(None);
-        }
-        let width = self.channels.len();
-        let mut all = vec![1.0; body.values.len()];
-        for column in (0..self.roles.len()).filter(|&column| self.roles[column] == Role::Confidence) {
-            let point = stem(&self.names[column]);
-            let left = (0..column).rev().take_while(|&other| self.roles[other] != Role::Confidence);
-            let channels: Vec<usize> = left
-                .filter_map(|other| match self.roles[other] {
-                    Role::Channel(channel) if stem(&self.names[other]) == point => Some(channel),
-                    _ => None,
-                })
-                .collect();
-            for row in 0..body.len() {
-                let value = self
-                    .value(body.cells[column].get(row), column)
-                    .map_err(|why| text.error(body.offsets[row], why))?;
-                let value = if value.is_nan() { 0.0 } else { value.clamp(0.0, 1.0) as f32 };
-                channels.iter().for_each(|channel| all[row * width + channel] = value);
+    /// The number in a cell of `column`; NaN if it is missing.
+    #[inline]
+    pub fn value(&self, cell: &str, column: usize) -> std::result::Result<f64, String> {
+        let why = match self.decimal.number(cell) {
+            Some(value) if self.missing_numbers.contains(&value) => return Ok(f64::NAN),
+            Some(value) if !value.is_infinite() => return Ok(value),
+            Some(_) => "is infinite; write NaN for a missing value",
+            None if is_missing(cell) || self.missing_words.iter().any(|word| word == cell) => {
+                return Ok(f64::NAN);
             }
-        }
-        Ok(Some(all.into()))
+            None if is_blank(cell) => return Ok(f64::NAN),
+            None if is_number(cell) => {
+                "leaves its decimal mark in doubt; mend it, or give --decimal . or --decimal ,"
+            }
+            None => {
+                "is not a number; mend it, name it with --missing, or leave the column out with --exclude"
+            }
+        };
+        let cell: String = cell.chars().take(40).collect();
+        Err(format!("{cell:?} in {} {why}", self.label(column)))
+    }
+
+    pub fn has_confidence(&self) -> bool {
+        self.roles.contains(&Role::Confidence)
+    }
+
+    /// A confidence `column` speaks for the channels to its left whose names start as its own does.
+    pub fn channels_of_point(&self, column: usize) -> Vec<usize> {
+        let left = (0..column).rev().take_while(|&other| self.roles[other] != Role::Confidence);
+        left.filter_map(|other| match self.roles[other] {
+            Role::Channel(channel) if stem(&self.names[other]) == stem(&self.names[column]) => Some(channel),
+            _ => None,
+        })
+        .collect()
     }
 }
 
@@ -246,13 +185,27 @@ fn stem(name: &str) -> &str {
     name.rsplit_once(['_', ' ', '.', '-']).map_or("", |(stem, _)| stem)
 }
 
-/// A pose tracker's `likelihood`, which lies between 0 and 1 as a log likelihood does not.
-fn is_confidence(name: &str, head: &Head, column: usize) -> bool {
-    name[stem(name).len()..].trim_start_matches(['_', ' ', '.', '-']).eq_ignore_ascii_case("likelihood")
-        && head
-            .cells(column)
-            .filter_map(|cell| head.decimal.number(cell))
-            .all(|value| value.is_nan() || (-1.0..=1.5).contains(&value))
+/// Whether the last word of `name` is one of these.
+fn ends_in(name: &str, words: &[&str]) -> bool {
+    let last = name[stem(name).len()..].trim_start_matches(['_', ' ', '.', '-']);
+    words.iter().any(|word| last.eq_ignore_ascii_case(word))
+}
+
+/// A pose tracker's confidence, which lies between 0 and about 1 as a log likelihood does not. A score
+/// is one only beside a point's coordinates.
+fn is_confidence(names: &[String], head: &Head, column: usize) -> bool {
+    let scores_a_point = |column: usize| {
+        let follows = |left: &String| stem(left) == stem(&names[column]) && ends_in(left, &["y", "z"]);
+        ends_in(&names[column], &["score", "confidence", "conf"])
+            && names[..column].last().is_some_and(follows)
+    };
+    // SLEAP's score of a whole animal is the sum of those of its points.
+    if names[column].eq_ignore_ascii_case("instance.score") {
+        return (0..names.len()).any(scores_a_point);
+    }
+    let mut values = head.cells(column).filter_map(|cell| head.decimal.number(cell));
+    (ends_in(&names[column], &["likelihood"]) || scores_a_point(column))
+        && values.all(|value| value.is_nan() || (-1.0..=1.5).contains(&value))
 }
 
 /// The first header row if it tells the columns apart; else the rows joined, as in `Snout_x`.

@@ -1,5 +1,7 @@
 //! Tells the title and the header of a table from its data.
 
+use std::ops::Range;
+
 use super::cell::is_number;
 use super::dialect::{Kind, Records, is_comment};
 
@@ -63,23 +65,33 @@ pub(super) fn split(text: &str, separator: u8, missing: &[String]) -> Vec<Line> 
     lines
 }
 
-/// What most of the filled cells of each column hold. Numbers win a tie, so a typo is reported.
+/// What most of the filled cells hold. Numbers win a tie, so a typo is reported.
+pub(super) fn commonest_kind(kinds: impl Iterator<Item = Kind>) -> Kind {
+    let mut counts = [0usize; 5];
+    kinds.for_each(|kind| counts[kind as usize] += 1);
+    let filled =
+        [Kind::Word, Kind::Stamp, Kind::Number].into_iter().filter(|&kind| counts[kind as usize] > 0);
+    let unfilled = if counts[Kind::Missing as usize] > 0 { Kind::Missing } else { Kind::Empty };
+    filled.max_by_key(|&kind| counts[kind as usize]).unwrap_or(unfilled)
+}
+
 pub(super) fn column_kinds(lines: &[&Line]) -> Vec<Kind> {
-    let mut counts = vec![[0usize; 5]; lines.iter().map(|line| line.cells.len()).max().unwrap_or(0)];
-    for line in lines {
-        counts.iter_mut().zip(&line.kinds).for_each(|(counts, &kind)| counts[kind as usize] += 1);
-    }
-    let commonest = |counts: &[usize; 5]| {
-        let filled =
-            [Kind::Word, Kind::Stamp, Kind::Number].into_iter().filter(|&kind| counts[kind as usize] > 0);
-        let unfilled = if counts[Kind::Missing as usize] > 0 { Kind::Missing } else { Kind::Empty };
-        filled.max_by_key(|&kind| counts[kind as usize]).unwrap_or(unfilled)
-    };
-    counts.iter().map(commonest).collect()
+    let width = lines.iter().map(|line| line.cells.len()).max().unwrap_or(0);
+    let column = |at: usize| commonest_kind(lines.iter().filter_map(|line| line.kinds.get(at).copied()));
+    (0..width).map(column).collect()
+}
+
+/// The lines of DeepLabCut's header. Each names itself in its first cell, and the rest may be numbers.
+fn pose_header(lines: &[Line]) -> Option<Range<usize>> {
+    let find = |name: &str| lines.iter().position(|line| line.cells[0].eq_ignore_ascii_case(name));
+    Some(find("scorer")?..find("coords")? + 1).filter(|rows| (3..=4).contains(&rows.len()))
 }
 
 /// The first line of data: the first that looks like those at the end of the sample.
-pub(super) fn data_start(lines: &[Line]) -> Option<usize> {
+pub(super) fn start_of_data(lines: &[Line]) -> Option<usize> {
+    if let Some(header) = pose_header(lines) {
+        return (header.end..lines.len()).find(|&index| !lines[index].comment);
+    }
     let numeric = |line: &&Line| !line.comment && line.count(|kind| kind == Kind::Number) > 0;
     let all: Vec<&Line> = lines.iter().filter(numeric).collect();
     let late = &all[all.len() / 2..];
@@ -140,8 +152,22 @@ pub(super) fn is_mistyped_number(word: &str) -> bool {
         || word.split([' ', '<', '>', '~']).skip(1).any(is_number)
 }
 
-/// The lines just above the data that have a cell for most columns.
-pub(super) fn header_rows(above: &[Line], data: &[&Line], kinds: &[Kind], separator: u8) -> Vec<Vec<String>> {
+fn header_cells(line: &Line) -> Vec<String> {
+    let blank =
+        |(cell, kind): (&String, &Kind)| if *kind == Kind::Empty { String::new() } else { cell.clone() };
+    line.cells.iter().zip(&line.kinds).map(blank).collect()
+}
+
+/// The lines just above the data that have a cell for most columns, and the index of the first.
+pub(super) fn header_rows(
+    above: &[Line],
+    data: &[&Line],
+    kinds: &[Kind],
+    separator: u8,
+) -> (Vec<Vec<String>>, usize) {
+    if let Some(header) = pose_header(above) {
+        return (above[header.clone()].iter().map(header_cells).collect(), header.start);
+    }
     let used = kinds.iter().filter(|&&kind| kind != Kind::Empty).count();
     let reach = data.iter().map(|line| line.reach()).min().unwrap_or(0);
     let is_rule = |line: &&Line| line.cells.iter().all(|cell| cell.chars().all(|c| "-=_+: ".contains(c)));
@@ -149,13 +175,9 @@ pub(super) fn header_rows(above: &[Line], data: &[&Line], kinds: &[Kind], separa
         let filled = line.count(|kind| kind != Kind::Empty);
         2 * filled >= used && line.reach() + 1 >= reach && (filled > 1 || used == 1 || line.reach() > 1)
     };
-    let cells = |line: &Line| {
-        let blank =
-            |(cell, kind): (&String, &Kind)| if *kind == Kind::Empty { String::new() } else { cell.clone() };
-        line.cells.iter().zip(&line.kinds).map(blank).collect::<Vec<_>>()
-    };
     let mut rows: Vec<Vec<String>> = Vec::new();
-    for line in above.iter().rev().filter(|line| !is_rule(line) && !line.comment) {
+    let mut first = above.len();
+    for (index, line) in above.iter().enumerate().rev().filter(|(_, line)| !is_rule(line) && !line.comment) {
         // Further rows give units or groups. A title or a setting is shorter, or holds a value.
         let further =
             separator != b' ' && used > 2 && line.reach() >= reach && line.count(Kind::is_value) == 0;
@@ -163,26 +185,8 @@ pub(super) fn header_rows(above: &[Line], data: &[&Line], kinds: &[Kind], separa
         if rows.len() == 4 || !spans(line) || !(rows.is_empty() || further || units) {
             break;
         }
-        rows.insert(0, cells(line));
-    }
-    // NumPy writes the header as a comment, and does not part its names as it does the cells.
-    if let Some(line) = above.last().filter(|_| rows.is_empty()) {
-        let mut names = cells(line);
-        let bare = names[0].trim_start_matches(['#', '%', '/', ' ']).to_owned();
-        if !bare.is_empty() {
-            names[0] = bare;
-        } else if separator == b' ' || names.len() > data[0].cells.len() {
-            names.remove(0);
-        }
-        if let [only] = &names[..] {
-            names = only
-                .split([' ', ',', ';', '\t'])
-                .filter(|name| !name.is_empty())
-                .map(str::to_owned)
-                .collect();
-        }
-        let title = (!line.comment && separator != b'\t') || names.iter().skip(1).any(|name| is_number(name));
-        rows.extend((!title && names.len() == data[0].cells.len()).then_some(names));
+        rows.insert(0, header_cells(line));
+        first = index;
     }
     // R writes no name for its first column, which labels the rows.
     let first_counts = data.iter().zip(1..).all(|(line, number)| line.cells[0] == number.to_string());
@@ -194,7 +198,27 @@ pub(super) fn header_rows(above: &[Line], data: &[&Line], kinds: &[Kind], separa
             row.insert(0, String::new());
         }
     }
-    rows
+    (rows, first)
+}
+
+/// The names in a header that NumPy wrote as a comment, which it does not part as it does the cells.
+pub(super) fn commented_header(line: &Line, data: &[&Line], separator: u8) -> Option<Vec<String>> {
+    let mut names = header_cells(line);
+    let bare = names[0].trim_start_matches(['#', '%', '/', ' ']).to_owned();
+    if !bare.is_empty() {
+        names[0] = bare;
+    } else if separator == b' ' || names.len() > data[0].cells.len() {
+        names.remove(0);
+    }
+    if let [only] = &names[..] {
+        names =
+            only.split([' ', ',', ';', '\t']).filter(|name| !name.is_empty()).map(str::to_owned).collect();
+    }
+    // A setting reads `key: value` or `key = 3`, and a sentence ends in a stop.
+    let prose = names.iter().any(|name| name.ends_with([':', '=', '.', '!']) || name.contains(": "))
+        || names.iter().skip(1).any(|name| is_number(name));
+    let title = prose || (!line.comment && separator != b'\t');
+    (!title && names.len() == data[0].cells.len()).then_some(names)
 }
 
 fn looks_like_units(row: &[String]) -> bool {

@@ -3,9 +3,9 @@
 use std::fmt::Write;
 
 use chrono::format::{Item, Parsed, StrftimeItems, parse, parse_and_remainder};
-use chrono::{DateTime, NaiveTime, Timelike};
+use chrono::{DateTime, Timelike};
 
-pub(super) const DAY: f64 = 86_400.0;
+use crate::sequence::calendar::midnight;
 
 /// Where both fit, the earlier is preferred. Two-digit years lead, since `%Y` takes those too.
 const DATES: &[&str] = &[
@@ -52,6 +52,20 @@ const TIMES: &[&str] = &[
 ];
 const ZONES: &[&str] = &["", "Z", " UTC", " GMT", "%:z", " %:z", "%#z"];
 
+/// A time on the wall clock, in seconds since 1970 or since midnight, and how far that is ahead of UTC.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Instant {
+    pub wall: f64,
+    pub offset: f64,
+}
+
+impl Instant {
+    /// One that states no zone.
+    pub fn naive(wall: f64) -> Self {
+        Self { wall, offset: 0.0 }
+    }
+}
+
 /// A way of writing a date, a time of day or both.
 #[derive(Clone, Debug)]
 pub(super) struct Stamp {
@@ -92,7 +106,7 @@ impl Stamp {
                 }
             }
         }
-        found.retain(|stamp| stamp.seconds(cell).is_some());
+        found.retain(|stamp| stamp.read(cell).is_some());
         // The cell may be a shortened one, so the full forms are tried after its own.
         let full = |stamp: &Self| match stamp.format.strip_suffix("%H:%M") {
             Some(start) => vec![Self { has_date: stamp.has_date, ..Self::new(start, "", TIMES[0], "") }],
@@ -105,17 +119,16 @@ impl Stamp {
         found
     }
 
-    /// Seconds since 1970, or since midnight if there is no date.
-    pub fn seconds(&self, cell: &str) -> Option<f64> {
+    pub fn read(&self, cell: &str) -> Option<Instant> {
         let mut parsed = Parsed::new();
         parse(&mut parsed, cell, self.items.iter()).ok()?;
-        let mut seconds = -f64::from(parsed.offset().unwrap_or(0));
+        let mut seconds = 0.0;
         if self.has_date {
             if parsed.year().is_some_and(|year| year < 1000) {
                 return None;
             }
             parsed.day.get_or_insert(1);
-            seconds += parsed.to_naive_date().ok()?.and_time(NaiveTime::MIN).and_utc().timestamp() as f64;
+            seconds += midnight(parsed.to_naive_date().ok()?);
         }
         if self.has_time {
             if parsed.hour_mod_12().is_none() {
@@ -124,23 +137,24 @@ impl Stamp {
             let time = parsed.to_naive_time().ok()?;
             seconds += f64::from(time.num_seconds_from_midnight()) + f64::from(time.nanosecond()) * 1e-9;
         }
-        Some(seconds)
+        Some(Instant { wall: seconds, offset: parsed.offset().unwrap_or(0).into() })
     }
 
-    /// The same for a stamp that drops its zero seconds, or its time at midnight, as some exports do.
-    pub fn seconds_if_shortened(&self, cell: &str) -> Option<f64> {
-        let endings = [":00", " 00:00:00", " 00:00", "T00:00:00"];
-        endings.iter().find_map(|ending| self.seconds(&format!("{cell}{ending}"))).filter(|_| self.has_time)
+    /// Also reads a stamp that drops its zero seconds, or its time at midnight, as some exports do.
+    pub fn read_even_if_shortened(&self, cell: &str) -> Option<Instant> {
+        let mut endings = [":00", " 00:00:00", " 00:00", "T00:00:00"].iter().filter(|_| self.has_time);
+        self.read(cell).or_else(|| endings.find_map(|ending| self.read(&format!("{cell}{ending}"))))
     }
 }
 
-/// The time `seconds` in `format`, in the time zone of the stamp `like`.
+/// The wall-clock time `seconds` in `format`, in the time zone of the stamp `like`.
 pub(super) fn write_stamp(seconds: f64, format: &str, like: &str) -> Option<String> {
     let mut parsed = Parsed::new();
     // A stamp that does not parse has no zone to copy.
-    let _ = parse(&mut parsed, like, StrftimeItems::new(format));
+    let _ = parse(&mut parsed, like.trim(), StrftimeItems::new(format));
     let zone = chrono::FixedOffset::east_opt(parsed.offset().unwrap_or(0))?;
-    let time = DateTime::from_timestamp_micros((seconds * 1e6).round() as i64)?.with_timezone(&zone);
+    let micros = seconds.is_finite().then(|| (seconds * 1e6).round() as i64)?;
+    let time = DateTime::from_timestamp_micros(micros)?.naive_utc().and_local_timezone(zone).single()?;
     let mut text = String::new();
     write!(text, "{}", time.format(&format.replace("%#z", "%:z"))).ok()?;
     Some(text)

@@ -4,12 +4,11 @@ use std::collections::VecDeque;
 use std::io::{BufRead, BufReader, Read};
 use std::ops::Range;
 
-use super::Text;
-use super::body::Body;
-use super::clock::{pass_midnight, readings, snap};
-use super::dialect::line_ends;
+use super::body::{Body, Held};
+use super::clock::readings;
 use super::head::Head;
 use super::layout::Layout;
+use super::text::{Text, decode, line_ends};
 use crate::error::{Error, Result};
 use crate::io::ReadOptions;
 use crate::io::options::no_frames;
@@ -50,7 +49,7 @@ impl Lines {
                 self.name
             )));
         }
-        self.pending.push_str(&encoding_rs::UTF_8.decode_with_bom_removal(&line).0);
+        self.pending.push_str(&decode(&line));
         Ok(!line.is_empty())
     }
 
@@ -84,7 +83,7 @@ impl RowStream {
             }
         }
         let head = Head::find(lines.text(), options)?;
-        let layout = Layout::new(&head, lines.text(), options, true)?;
+        let layout = Layout::new(&head, name, options, true)?;
         layout.check_channels(name)?;
         layout.describe(name, None, progress);
         lines.discard(head.data_start);
@@ -97,7 +96,7 @@ impl RowStream {
         while self.rows_read < self.range.end {
             if self.lines.pending.is_empty() && !self.lines.read()? {
                 if self.rows_read <= self.range.start {
-                    return Err(no_frames(self.lines.name, Some(self.rows_read), self.range.start));
+                    return Err(no_frames(self.lines.name, self.rows_read, self.options.start));
                 }
                 break;
             }
@@ -125,16 +124,19 @@ impl RowStream {
         let body = Body::parse(text, 0, &self.layout, &Progress::default())?;
         let columns = self.layout.time.as_ref().map(|time| time.columns()).unwrap_or_default();
         let mut steps = Vec::new();
-        for row in (0..body.len()).filter(|_| !columns.is_empty()) {
+        for row in (0..body.len).filter(|_| !columns.is_empty()) {
             if self.stamps.len() == REMEMBERED_STAMPS {
                 self.stamps.pop_front();
             }
-            self.stamps
-                .push_back(columns.iter().map(|&column| body.cells[column].get(row).to_owned()).collect());
+            self.stamps.push_back(
+                columns.iter().map(|&column| body.columns[column].text(row).into_owned()).collect(),
+            );
             self.step += last_stride(&self.layout, &self.stamps, &columns).map_err(|what| {
-                let (stamp, label) = (body.cells[columns[0]].get(row), self.layout.label(columns[0]));
-                text.error(
-                    body.offsets[row],
+                let stamp = body.columns[columns[0]].text(row);
+                let label = self.layout.label(columns[0]);
+                body.error(
+                    text,
+                    row,
                     format!("the time {stamp:?} {what}; mend it, or ignore {label} with --exclude"),
                 )
             })?;
@@ -153,14 +155,12 @@ fn last_stride(
     stamps: &VecDeque<Vec<String>>,
     columns: &[usize],
 ) -> std::result::Result<usize, &'static str> {
-    let cell = |row: usize, column| stamps[row][usize::from(column != columns[0])].as_str();
-    let readings = readings(layout, cell, stamps.len()).map_err(|_| "cannot be read like those before it")?;
-    let grids = readings.into_iter().filter_map(|mut reading| {
-        if reading.wraps {
-            pass_midnight(&mut reading.times);
-        }
-        snap(&reading.times).ok()
-    });
+    let held = |at: usize| Held::Text(stamps.iter().map(|cells| cells[at].as_str()).collect());
+    let held: Vec<Held> = (0..columns.len()).map(held).collect();
+    let readings = readings(layout, |column| &held[usize::from(column != columns[0])], stamps.len())
+        .map_err(|_| "cannot be read like those before it")?;
+    let rows: Vec<usize> = (0..stamps.len()).collect();
+    let grids = readings.iter().filter_map(|reading| Some(reading.grid(&rows).ok()?.1.steps));
     match grids.min_by_key(|steps| steps.last().copied()).as_deref() {
         Some([.., before, last]) => Ok(last - before),
         Some(_) => Ok(0),

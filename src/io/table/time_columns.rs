@@ -1,9 +1,9 @@
 //! Finds the columns of a table that tell the time or count the rows.
 
-use super::clock::median;
 use super::dialect::Kind;
 use super::head::Head;
 use super::stamp::Stamp;
+use super::steps::median;
 
 /// The columns that tell the time.
 #[derive(Clone, Debug)]
@@ -20,6 +20,8 @@ enum Hint {
     /// Time, if the numbers rise steadily: `t` may be a temperature.
     Perhaps,
     Index,
+    /// A first column with an empty name, as pandas writes its row labels.
+    Labels,
     /// An index, if the numbers count the rows.
     Unnamed,
 }
@@ -48,7 +50,7 @@ fn hint(name: &str, has_header: bool, column: usize) -> Option<Hint> {
         ["index" | "idx" | "frame" | "#"]
         | ["unnamed", "0"]
         | ["frame", "number" | "index" | "idx" | "id" | "no"] => Some(Hint::Index),
-        [] if column == 0 && has_header => Some(Hint::Index),
+        [] if column == 0 && has_header => Some(Hint::Labels),
         [] | ["id" | "n" | "no" | "nr" | "i" | "row" | "count"] if column == 0 => Some(Hint::Unnamed),
         _ => None,
     }
@@ -88,7 +90,7 @@ impl TimeColumns {
                 rises.iter().filter(|&&rise| rise > 0.0 && (rise / usual - 1.0).abs() < 0.25).count();
             let rising = rises.iter().filter(|&&rise| rise > 0.0).count();
             let holds = match hint {
-                Hint::Time | Hint::Index => true,
+                Hint::Time | Hint::Index | Hint::Labels => true,
                 Hint::Perhaps if rises.is_empty() => column == 0 && stamped.is_empty(),
                 Hint::Perhaps if column == 0 && names[column] != "T" => 4 * rising >= 3 * rises.len(),
                 Hint::Perhaps => 2 * steady >= rises.len() && (column < 2 || 10 * steady >= 9 * rises.len()),
@@ -100,11 +102,12 @@ impl TimeColumns {
                         && rises.iter().all(|&rise| rise == 1.0)
                 }
             };
-            let only_channel = numeric.len() == 1 && hint != Hint::Time;
+            let numbers = head.kinds.iter().filter(|&&kind| kind == Kind::Number).count();
+            let only_channel = numbers == 1 && hint != Hint::Time;
             (holds && !only_channel).then_some((
                 hint,
                 column,
-                usual > 0.0 || rises.is_empty() || hint == Hint::Time,
+                usual > 0.0 || rises.is_empty() || hint == Hint::Time || (rising > 0 && values.is_sorted()),
             ))
         };
         let mut numbers: Vec<_> = numeric.iter().filter_map(plausible).collect();

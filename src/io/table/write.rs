@@ -4,15 +4,17 @@ use std::borrow::Cow;
 use std::io::{self, Write};
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 
 use rayon::prelude::*;
 
 use super::cell::{is_missing, is_number};
 use super::stamp::write_stamp;
+use super::text::encode;
 use crate::disk::write_atomically;
 use crate::error::{Error, Result};
 use crate::io::format::Format;
-use crate::sequence::table::{Content, Filler, Row};
+use crate::sequence::table::{Content, Filler, Row, Style};
 use crate::sequence::{Depth, Sequence, Table};
 
 /// Rows are formatted in pieces of about this many values, in parallel.
@@ -32,7 +34,7 @@ where
             return Err(Error::Usage(format!("{} is to hold a table; name it .csv or .tsv", path.display())));
         }
     };
-    let mut text = Lines::new(separator, false);
+    let mut text = Lines::new(Style { separator, ..Style::default() });
     for row in rows {
         row.into_iter().for_each(|cell| text.words(cell.as_ref()));
         text.end_row();
@@ -43,35 +45,35 @@ where
     }
 }
 
+/// Whether a spreadsheet would run the cell.
+fn is_formula(cell: &str) -> bool {
+    let marked = cell.starts_with(['\t', '\r']) || cell.trim_start().starts_with(['=', '+', '-', '@']);
+    marked && !is_number(cell) && !is_missing(cell.trim())
+}
+
 /// Text that is being built, a cell at a time.
 struct Lines {
     bytes: Vec<u8>,
-    separator: u8,
-    decimal_comma: bool,
+    style: Style,
 }
 
 impl Lines {
-    fn new(separator: u8, decimal_comma: bool) -> Self {
-        Self { bytes: Vec::new(), separator, decimal_comma }
+    fn new(style: Style) -> Self {
+        Self { bytes: Vec::new(), style }
     }
 
     fn words(&mut self, cell: &str) {
-        let formula = cell.starts_with(['\t', '\r']) || cell.trim_start().starts_with(['=', '+', '-', '@']);
-        let cell: Cow<str> = if formula && !is_number(cell) && !is_missing(cell) {
-            format!("'{cell}").into()
-        } else {
-            cell.into()
-        };
+        let Style { separator, decimal_comma, .. } = self.style;
+        let cell: Cow<str> = if is_formula(cell) { format!("'{cell}").into() } else { cell.into() };
         // Every usual separator is quoted, since a spreadsheet may split on another than ours.
-        let splits = |byte: u8| {
-            byte == self.separator || b"\"\r\n;\t".contains(&byte) || (byte == b',' && !self.decimal_comma)
-        };
-        if cell.bytes().any(splits) || (cell.is_empty() && self.separator == b' ') {
-            self.bytes.extend(format!("\"{}\"", cell.replace('"', "\"\"")).bytes());
+        let splits =
+            |byte: u8| byte == separator || b"\"\r\n;\t".contains(&byte) || (byte == b',' && !decimal_comma);
+        if cell.bytes().any(splits) || (cell.is_empty() && separator == b' ') {
+            encode(&format!("\"{}\"", cell.replace('"', "\"\"")), &mut self.bytes);
         } else {
-            self.bytes.extend_from_slice(cell.as_bytes());
+            encode(&cell, &mut self.bytes);
         }
-        self.bytes.push(self.separator);
+        self.bytes.push(separator);
     }
 
     /// The shortest digits that read back as the same value of type `depth`.
@@ -79,45 +81,82 @@ impl Lines {
         let mut buffer = zmij::Buffer::new();
         let digits = if depth == Depth::F32 { buffer.format(value as f32) } else { buffer.format(value) };
         let digits = digits.strip_suffix(".0").unwrap_or(digits).as_bytes();
-        if self.decimal_comma {
+        if self.style.decimal_comma {
             self.bytes.extend(digits.iter().map(|&byte| if byte == b'.' { b',' } else { byte }));
         } else {
             self.bytes.extend_from_slice(digits);
         }
-        self.bytes.push(self.separator);
+        self.bytes.push(self.style.separator);
+    }
+
+    fn end_line(&mut self) {
+        self.bytes.extend_from_slice(if self.style.crlf { b"\r\n" } else { b"\n" });
     }
 
     fn end_row(&mut self) {
-        self.bytes.pop_if(|last| *last == self.separator);
-        self.bytes.push(b'\n');
+        self.bytes.pop_if(|last| *last == self.style.separator);
+        self.end_line();
+    }
+
+    /// Lines that are not rows, as they were. One that hides a formula becomes a single cell of text.
+    fn aside(&mut self, text: &str) {
+        for line in text.lines().flat_map(|line| line.trim_end_matches('\r').split('\r')) {
+            // Excel's hint is true only of the separator that it names.
+            if line.strip_prefix("sep=").is_some_and(|mark| mark.as_bytes() != [self.style.separator]) {
+                continue;
+            }
+            if line.split([',', ';', '\t']).any(|cell| is_formula(cell.trim_start_matches('"'))) {
+                self.words(line);
+                self.end_row();
+            } else {
+                encode(line, &mut self.bytes);
+                self.end_line();
+            }
+        }
     }
 }
 
 pub(in crate::io) struct TableWriter {
     out: Box<dyn Write + Send>,
-    separator: u8,
-    decimal_comma: bool,
+    style: Style,
+    /// Whether the source's titles and comments are written.
+    asides: bool,
     /// The number of columns, once the header is written.
     columns: Option<usize>,
 }
 
 /// The table that frames came from, if it still describes them.
 fn table_of(frames: &Sequence) -> Option<&Table> {
-    frames
-        .source
-        .table
-        .as_ref()
-        .filter(|table| table.len() == frames.len() && table.width() == frames.width())
+    let table = frames.source.table.as_ref();
+    table.filter(|table| table.len() == frames.len() && table.width() == frames.width())
+}
+
+/// If the sequences are parts of one table, their runs of rows in the order of that table.
+pub(in crate::io) fn in_file_order(sequences: &[Sequence]) -> Option<Vec<Sequence>> {
+    let first = table_of(sequences.first()?)?;
+    let mut rows = Vec::new();
+    for (part, sequence) in sequences.iter().enumerate() {
+        let table = table_of(sequence).filter(|table| Arc::ptr_eq(&table.columns, &first.columns))?;
+        rows.extend((0..table.len()).map(|frame| (table.row(frame), part, frame)));
+    }
+    // Draws of a forecast all follow one row, and stay one after another.
+    rows.sort_by_key(|(row, ..)| row.in_file());
+    let runs = rows.chunk_by(|a, b| a.1 == b.1 && a.2 + 1 == b.2);
+    Some(runs.map(|run| sequences[run[0].1].slice(run[0].2..run[0].2 + run.len())).collect())
 }
 
 impl TableWriter {
-    /// With no `separator` given, it is a comma, or a semicolon if the source had those or decimal commas.
-    pub fn new(out: Box<dyn Write + Send>, first: &Sequence, separator: Option<u8>) -> Self {
-        let decimal_comma = table_of(first).is_some_and(|table| table.decimal_comma);
-        let semicolons = decimal_comma || table_of(first).is_some_and(|table| table.separator == b';');
-        let separator =
-            separator.filter(|&given| given != b',').unwrap_or(if semicolons { b';' } else { b',' });
-        Self { out, separator, decimal_comma, columns: None }
+    /// With no `separator` given, it is the source's. A comma gives way to a source's semicolons or
+    /// decimal commas. Without `asides`, the table is written as it was understood.
+    pub fn new(out: Box<dyn Write + Send>, first: &Sequence, separator: Option<u8>, asides: bool) -> Self {
+        let mut style = table_of(first).map_or_else(Style::default, |table| table.style);
+        style.separator = match separator {
+            Some(b',') if style.decimal_comma || style.separator == b';' => b';',
+            given => given.unwrap_or(style.separator),
+        };
+        style.crlf &= asides;
+        style.byte_order_mark &= asides;
+        Self { out, style, asides, columns: None }
     }
 
     pub fn push(&mut self, frames: &Sequence) -> io::Result<()> {
@@ -129,10 +168,10 @@ impl TableWriter {
             }
             Some(_) => {}
         }
-        let (rows, style) = ((PIECE_VALUES / frames.width()).max(1), (self.separator, self.decimal_comma));
-        let piece = |&start: &usize| {
-            format_rows(frames, start..frames.len().min(start + rows), Lines::new(style.0, style.1))
-        };
+        let rows = (PIECE_VALUES / frames.width()).max(1);
+        let (style, asides) = (self.style, self.asides);
+        let piece =
+            |&start: &usize| format_rows(frames, start..frames.len().min(start + rows), style, asides);
         let starts: Vec<usize> = (0..frames.len()).step_by(rows).collect();
         for starts in starts.chunks(64) {
             let pieces =
@@ -143,25 +182,40 @@ impl TableWriter {
     }
 
     fn header(&self, frames: &Sequence) -> Vec<u8> {
-        let mut text = Lines::new(self.separator, false);
-        if let Some(table) = table_of(frames) {
-            for row in 0..table.columns[0].header.len() {
-                table.columns.iter().for_each(|column| text.words(&column.header[row]));
+        let mut text = Lines::new(Style { decimal_comma: false, ..self.style });
+        if self.style.byte_order_mark {
+            text.bytes.extend("\u{feff}".bytes());
+        }
+        let Some(table) = table_of(frames) else {
+            if let Some(names) = frames.source.channels.as_ref().filter(|names| names.len() == frames.width())
+            {
+                names.iter().for_each(|name| text.words(name));
                 text.end_row();
             }
-        } else if let Some(names) =
-            frames.source.channels.as_ref().filter(|names| names.len() == frames.width())
-        {
-            names.iter().for_each(|name| text.words(name));
+            return text.bytes;
+        };
+        if self.asides {
+            text.aside(&table.asides.above);
+            if let Some(comment) = &table.asides.commented_header
+                && table.style.separator == self.style.separator
+            {
+                text.aside(comment);
+                return text.bytes;
+            }
+        }
+        for row in 0..table.columns[0].header.len() {
+            table.columns.iter().for_each(|column| text.words(&column.header[row]));
             text.end_row();
         }
         text.bytes
     }
 }
 
-fn format_rows(frames: &Sequence, rows: Range<usize>, mut text: Lines) -> Vec<u8> {
-    let (table, depth) = (table_of(frames), frames.values().depth());
+fn format_rows(frames: &Sequence, rows: Range<usize>, style: Style, asides: bool) -> Vec<u8> {
+    let depth = frames.values().depth();
+    let table = table_of(frames);
     let mut values = vec![0.0; frames.width()];
+    let mut text = Lines::new(style);
     text.bytes.reserve(rows.len() * values.len() * 20);
     for frame in rows {
         frames.values().copy_to(frame * values.len(), &mut values);
@@ -170,24 +224,30 @@ fn format_rows(frames: &Sequence, rows: Range<usize>, mut text: Lines) -> Vec<u8
             text.end_row();
             continue;
         };
+        let row = table.row(frame);
+        let time = frames.source.stamps.as_ref().and_then(|stamps| stamps.times().get(frame).copied());
+        if asides && matches!(row, Row::Given(0)) {
+            table.asides.after(0).for_each(|aside| text.aside(aside));
+        }
         for column in table.columns.iter() {
-            match (&column.content, table.row(frame)) {
-                (Content::Channel(channel), _) => text.number(values[*channel], depth),
-                (Content::Text(cells, _), Row::Given(row))
-                | (Content::Text(cells, Filler::Repeat), Row::Added { after: row, .. }) => {
-                    text.words(cells.get(row))
-                }
+            match (&column.content, row, time) {
+                (Content::Channel(channel), ..) => text.number(values[*channel], depth),
+                (Content::Text(cells, _), Row::Given(row), _)
+                | (Content::Text(cells, Filler::Repeat), Row::After(row), _) => text.words(cells.get(row)),
                 // Rounded to fifteen digits, so that 0.1 + 0.2 is written as 0.3.
-                (Content::Text(_, Filler::Number), Row::Added { time, .. }) => {
+                (Content::Text(_, Filler::Number), Row::After(_), Some(time)) => {
                     text.number(format!("{time:.14e}").parse().unwrap_or(time), Depth::F64);
                 }
-                (Content::Text(cells, Filler::Date(format)), Row::Added { after, time }) => {
-                    text.words(&write_stamp(time, format, cells.get(after)).unwrap_or_default());
+                (Content::Text(cells, Filler::Date(format)), Row::After(row), Some(time)) => {
+                    text.words(&write_stamp(time, format, cells.get(row)).unwrap_or_default());
                 }
-                (Content::Text(_, Filler::Empty), Row::Added { .. }) => text.words(""),
+                (Content::Text(..), Row::After(_), _) => text.words(""),
             }
         }
         text.end_row();
+        if let (true, Row::Given(row)) = (asides, row) {
+            table.asides.after(row + 1).for_each(|aside| text.aside(aside));
+        }
     }
     text.bytes
 }

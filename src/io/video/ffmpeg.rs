@@ -4,7 +4,9 @@ use std::ffi::OsString;
 use std::io::{BufRead, BufReader, ErrorKind};
 use std::path::Path;
 use std::process::{ChildStderr, ChildStdin, ChildStdout, Command, Stdio};
+use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread::JoinHandle;
+use std::time::Duration;
 
 use crate::disk::Process;
 use crate::error::{Error, Result};
@@ -12,7 +14,7 @@ use crate::error::{Error, Result};
 /// A command that prints errors only.
 pub(super) fn command(program: &str) -> Command {
     let mut command = Command::new(program);
-    command.args(["-hide_banner", "-v", "error"]).stdin(Stdio::null()).stdout(Stdio::null());
+    command.args(["-hide_banner", "-v", "level+error"]).stdin(Stdio::null()).stdout(Stdio::null());
     command
 }
 
@@ -48,6 +50,14 @@ pub(in crate::io) fn check_installed(name: &str) -> Result<()> {
 pub(super) struct Job {
     process: Process,
     log: JoinHandle<Log>,
+    stamps: Receiver<Logged>,
+}
+
+/// What the filter `showinfo` says of a frame.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Logged {
+    pub stamp: Option<i64>,
+    pub top_field_first: Option<bool>,
 }
 
 /// What a job said on standard error, and how it ended.
@@ -59,8 +69,21 @@ pub(super) struct Log {
     pub complaints: Vec<String>,
     /// Whether it said that its input stops too soon.
     pub cut_short: bool,
-    /// The time that it reached, in seconds, if `-progress` was asked for.
-    pub reached: Option<f64>,
+}
+
+impl Log {
+    /// Fails unless the job took all that it was `fed`, and did its `task` for the file `name`.
+    pub fn check_written(self, fed: bool, name: &str, task: &str) -> Result<()> {
+        // Some versions report success after failing to write the end of the file.
+        let is_unwritten = |line: &String| line.contains("Error writing") || line.contains("Error closing");
+        let unwritten = self.complaints.into_iter().find(is_unwritten);
+        match self.failure.or(unwritten).or((!fed).then(|| "it stopped taking frames".into())) {
+            Some(why) => Err(Error::io(name.as_ref())(std::io::Error::other(format!(
+                "ffmpeg could not {task}: {why}"
+            )))),
+            None => Ok(()),
+        }
+    }
 }
 
 impl Job {
@@ -71,7 +94,15 @@ impl Job {
             _ => Error::io(command.get_program().as_ref())(error),
         })?;
         let errors = process.child().stderr.take();
-        Ok(Self { process, log: std::thread::spawn(|| errors.map(read_log).unwrap_or_default()) })
+        let (sender, stamps) = channel();
+        let log =
+            std::thread::spawn(move || errors.map(|errors| read_log(errors, &sender)).unwrap_or_default());
+        Ok(Self { process, log, stamps })
+    }
+
+    /// The next frame that was logged; `None` after the last.
+    pub fn next_logged(&self) -> Option<Logged> {
+        self.stamps.recv_timeout(Duration::from_secs(10)).ok()
     }
 
     pub fn stdin(&self) -> ChildStdin {
@@ -107,28 +138,28 @@ fn widened<P>(pipe: P) -> P {
     pipe
 }
 
-fn read_log(errors: ChildStderr) -> Log {
+/// Each line reads `[source] [level] text`, or lacks the source.
+fn read_log(errors: ChildStderr, stamps: &Sender<Logged>) -> Log {
     let mut log = Log::default();
     for line in BufReader::new(errors).split(b'\n').map_while(std::result::Result::ok) {
         let line = String::from_utf8_lossy(&line);
-        let line = line.trim();
-        match line.split_once('=').filter(|(key, _)| !key.contains(' ')) {
-            Some(("out_time_us", time)) => log.reached = time.parse::<f64>().ok().map(|time| time / 1e6),
-            Some(_) => {}
-            // The muxer's remarks on time stamps do not bear on the frames.
-            None if line.is_empty()
-                || line.starts_with("[image2pipe")
-                || line.starts_with("Last message") => {}
-            None => {
-                log.cut_short |= line.contains("partial file") || line.contains("ended prematurely");
-                let text =
-                    line.split_once("] ").filter(|_| line.starts_with('[')).map_or(line, |(_, text)| text);
-                let text =
-                    text.rsplit_once(": ").filter(|_| text.starts_with("file:")).map_or(text, |(_, why)| why);
-                if log.complaints.len() < 3 {
-                    log.complaints.push(text.to_owned());
-                }
+        if line.starts_with("[Parsed_showinfo") {
+            if let Some((_, rest)) = line.split_once(" pts:").filter(|(before, _)| before.contains("] n:")) {
+                let stamp = rest.split_whitespace().next().and_then(|stamp| stamp.parse().ok());
+                let top_field_first =
+                    [true, false].into_iter().find(|&top| rest.contains(if top { " i:T" } else { " i:B" }));
+                // Nobody listens once the frames are no longer wanted.
+                let _ = stamps.send(Logged { stamp, top_field_first });
             }
+            continue;
+        }
+        let complaint = ["[error] ", "[fatal] ", "[panic] "].iter().find_map(|level| line.split_once(level));
+        // The muxer's remarks on time stamps do not bear on the frames.
+        let Some((_, text)) = complaint.filter(|_| !line.starts_with("[image2pipe")) else { continue };
+        log.cut_short |= text.contains("partial file") || text.contains("ended prematurely");
+        let text = text.rsplit_once(": ").filter(|_| text.starts_with("file:")).map_or(text, |(_, why)| why);
+        if log.complaints.len() < 3 && !text.trim().is_empty() {
+            log.complaints.push(text.trim().to_owned());
         }
     }
     log

@@ -13,7 +13,7 @@ mod training;
 mod trial;
 
 pub(super) use embed::embed;
-pub(crate) use training::{Training, checked};
+pub(crate) use training::{LONGEST_GAP, Training, checked};
 
 use self::build::{Built, Calibration, Plan};
 use self::prepare::Prepared;
@@ -50,6 +50,9 @@ pub(super) struct Outcome {
 
 pub(super) fn fit(all: &Training, settings: &Settings, goal: Goal) -> Result<Outcome> {
     let (first, progress) = (&all.filled[0], &settings.progress);
+    if settings.paper {
+        crate::inverse::check_exact_size(all.len())?;
+    }
     let most = if first.width() > MOST_CHANNELS { MOST_KEPT_WIDE } else { MOST_KEPT_NARROW };
     // A model for one goal is not meant to be saved, and shares the frames that are in memory anyway.
     let bytes = if goal == Goal::Anything || settings.budget.is_some() {

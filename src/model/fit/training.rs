@@ -10,6 +10,8 @@ use crate::stretches::representative;
 const FEWEST_FRAMES: usize = 6;
 /// A longer run of wholly missing frames ends a stretch: a line drawn across it would teach false dynamics.
 const LONGEST_BRIDGE: usize = 2;
+/// Past so many steps, a longer gap tells a model nothing more.
+pub(crate) const LONGEST_GAP: usize = 256;
 /// A series value whose confidence is below this is not learned from.
 const LEAST_CONFIDENCE: f32 = 0.5;
 
@@ -20,6 +22,7 @@ pub(crate) fn checked(sequences: &[Sequence]) -> Result<Vec<Sequence>> {
     let check = |sequence: &Sequence| {
         let (name, sequence) = (sequence.name(), sequence.conform(first.shape()));
         first.check_same_shape(&sequence)?;
+        let sequence = sequence.in_order_of(first.source.channels.as_deref())?;
         sequence.check_finite()?;
         if sequence.len() < 2 || total < FEWEST_FRAMES {
             let frames = count(sequence.len(), "frame");
@@ -27,7 +30,7 @@ pub(crate) fn checked(sequences: &[Sequence]) -> Result<Vec<Sequence>> {
                 "{name} has {frames}; a model needs 2 in each sequence and {FEWEST_FRAMES} in all"
             )));
         }
-        sequence.on_grid()
+        sequence.with_gaps_up_to(LONGEST_GAP)?.on_grid()
     };
     sequences.iter().map(check).collect()
 }
