@@ -3,6 +3,7 @@
 //! A model is only a serde value here. `docs/formats.md` describes the bytes.
 
 mod frames;
+mod migrate;
 mod restore;
 #[cfg(test)]
 mod tests;
@@ -22,10 +23,10 @@ use serde::{Deserialize, Serialize};
 pub(crate) use frames::FrameStore;
 use frames::StoreHeader;
 
-use crate::disk::{self, Staged};
 use crate::error::{Error, Result};
+use crate::io::disk::{self, Staged};
 
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
 const KEY: &str = "framefold";
 /// How every file goes on after the eight bytes that give the length of its header.
 const SIGNATURE: &[u8] = br#"{"__metadata__":{"framefold":"#;
@@ -184,13 +185,16 @@ fn open(bytes: &Bytes, name: &str) -> Result<(Header, Tensors)> {
 }
 
 fn decode<T: DeserializeOwned>(bytes: Bytes, kind: &str, name: &str) -> Result<(T, Vec<FrameStore>)> {
-    let (header, mut tensors) = open(&bytes, name)?;
+    let (mut header, mut tensors) = open(&bytes, name)?;
     let (body, stated) = bytes.split_at(bytes.len() - 4);
     if checksum(body.chunks(1 << 22)) != stated {
         return Err(damaged(name, "its checksum does not match"));
     }
     if header.kind != kind {
         return Err(Error::Data(format!("{name} holds a {}, where a {kind} is needed", header.kind)));
+    }
+    if header.version == 1 {
+        migrate::from_first(&mut header.content);
     }
     let value = restore::restore(&header.content, &mut tensors).map_err(|why| damaged(name, why))?;
     let unpack = |(index, store)| FrameStore::unpack(store, index, &mut tensors, name);

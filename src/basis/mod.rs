@@ -8,11 +8,11 @@ mod axes;
 mod measurement;
 mod units;
 
-use nalgebra::{DMatrix, DVector};
+use nalgebra::DMatrix;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use axes::principal_axes;
-pub(crate) use measurement::{Measurement, Sight};
+pub(crate) use measurement::{Measurement, Visibility};
 pub use units::Scaling;
 pub(crate) use units::{Reduced, Summary, Units};
 
@@ -23,14 +23,20 @@ use crate::linalg::{
     converted, fix_signs, mul, product, second_moment, side_by_side, symmetric_eigen, tr_mul, vectorised,
     view,
 };
-use crate::sequence::Sequence;
+use crate::sequence::{Clock, Sequence, image_shape};
 
-/// Frames of more values than this are projected on principal axes.
-pub(crate) const MOST_CHANNELS: usize = 128;
+/// Pictures, and series, of more values than these are projected on principal axes.
+const MOST_PIXELS: usize = 128;
+pub(crate) const MOST_CHANNELS: usize = 512;
 /// The most principal axes.
 pub(crate) const MOST_COORDINATES: usize = 160;
 /// The values of a frame whose variances are found at one time: few enough to stay in the cache.
 const STRIP: usize = 480;
+
+/// Whether frames of this `shape` are few enough values to be their own coordinates.
+pub(crate) fn is_narrow(shape: &[usize]) -> bool {
+    shape.iter().product::<usize>() <= if image_shape(shape).is_some() { MOST_PIXELS } else { MOST_CHANNELS }
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -51,10 +57,12 @@ pub(crate) struct Basis {
 }
 
 impl Basis {
-    /// The principal axes of complete frames, of which `reduced` holds some or all.
-    pub fn fit(units: Units, reduced: &[Reduced], most: usize) -> Result<Self> {
-        let (axes, variances) = if units.is_narrow() {
-            let all = side_by_side(&reduced.iter().map(|part| converted(part.view())).collect::<Vec<_>>());
+    /// The principal axes of complete frames, of which `reduced` holds some or all. Known `inputs` are left out of them.
+    pub fn fit(units: Units, reduced: &[Reduced], most: usize, inputs: &[usize]) -> Result<Self> {
+        let (axes, variances) = if is_narrow(&units.shape) {
+            let mut all =
+                side_by_side(&reduced.iter().map(|part| converted(part.view())).collect::<Vec<_>>());
+            inputs.iter().for_each(|&channel| all.row_mut(channel).fill(0.0));
             let (variances, mut rotation) = symmetric_eigen(&second_moment(&all))?;
             fix_signs(&mut rotation);
             (Axes::Channels { rotation }, variances.iter().map(|variance| variance.max(0.0)).collect())
@@ -66,6 +74,17 @@ impl Basis {
         Ok(Self { units, axes, variances })
     }
 
+    /// The basis in which so many channels are their own coordinates, unscaled.
+    pub fn identity(width: usize) -> Self {
+        let axes = Axes::Channels { rotation: DMatrix::identity(width, width) };
+        Self { units: Units::identity(width), axes, variances: vec![1.0; width] }
+    }
+
+    /// Whether the coordinates are the values of a frame, centred and scaled.
+    pub fn keeps_channels(&self) -> bool {
+        matches!(self.axes, Axes::Channels { .. })
+    }
+
     /// The number of coordinates.
     pub fn len(&self) -> usize {
         self.variances.len()
@@ -73,7 +92,7 @@ impl Basis {
 
     /// The number of principal axes along which the training frames move.
     pub fn rank(&self) -> usize {
-        self.variances.iter().filter(|&&variance| variance > 1e-10 * self.variances[0]).count()
+        self.variances.iter().filter(|&&variance| variance > 1e-10 * self.variances[0]).count().max(1)
     }
 
     /// The coordinates of reduced frames, in which missing values count as the mean.
@@ -128,25 +147,28 @@ impl Basis {
         variances.into_iter().map(f64::from).collect()
     }
 
-    /// Each frame as a measurement.
-    pub fn measure(&self, sequence: &Sequence) -> Result<Vec<Measurement>> {
-        let mut measurements = Vec::with_capacity(sequence.len());
-        for batch in self.units.batches(sequence) {
-            measurements.append(&mut self.measure_batch(&batch, &self.units.reduce(&batch))?);
+    /// Each frame as a measurement. The `clock` says when the frame before these was, and is moved on.
+    pub fn measure(&self, sequence: &Sequence, clock: &mut Clock) -> Result<Vec<Measurement>> {
+        if self.keeps_channels() {
+            return Ok(timed(self.units.measure(sequence), sequence, clock));
         }
-        Ok(measurements)
-    }
-
-    /// Each frame of a batch that is already `reduced`, with the confidence that the batch gives it.
-    pub fn measure_batch(&self, batch: &Sequence, reduced: &Reduced) -> Result<Vec<Measurement>> {
-        let mut measured = self.measure_reduced(reduced)?;
-        if let (Axes::Channels { .. }, Some(confidence)) = (&self.axes, &batch.source.confidence) {
-            measured
-                .iter_mut()
-                .zip(confidence.chunks(self.len()))
-                .for_each(|(frame, confidence)| frame.trust(confidence));
+        let mut measured = Vec::with_capacity(sequence.len());
+        for batch in self.units.batches(sequence) {
+            measured.append(&mut self.measure_both(&batch, &self.units.reduce(&batch.trusted()?), clock)?);
         }
         Ok(measured)
+    }
+
+    /// The same, for a batch that has already been `reduced`.
+    pub fn measure_both(
+        &self,
+        batch: &Sequence,
+        reduced: &Reduced,
+        clock: &mut Clock,
+    ) -> Result<Vec<Measurement>> {
+        let measured =
+            if self.keeps_channels() { self.units.measure(batch) } else { self.measure_reduced(reduced)? };
+        Ok(timed(measured, batch, clock))
     }
 
     /// Each reduced frame as a measurement.
@@ -154,27 +176,22 @@ impl Basis {
         let coordinates = self.project(reduced);
         let mut mask: Option<Mask> = None;
         let measure = |(values, summary): (nalgebra::DVectorView<f64>, &Summary)| {
-            let (values, sight) = match (&self.axes, &summary.shares) {
-                (_, None) => (values.into(), Sight::Whole),
+            let (values, visibility) = match (&self.axes, &summary.shares) {
+                (_, None) => (values.into(), Visibility::Whole),
                 (Axes::Channels { .. }, Some(shares)) => {
-                    (values.into(), Sight::Weighted(DVector::from_column_slice(shares).cast()))
+                    (values.into(), Visibility::of(shares.iter().map(|&share| share.into())))
                 }
                 (Axes::Principal { .. }, Some(_)) if summary.seen == 0 => {
-                    (values.into(), Sight::Weighted(DVector::zeros(self.len())))
+                    (values.into(), Visibility::nothing(self.len()))
                 }
                 (Axes::Principal { axes }, Some(shares)) => {
                     let known = mask.take().filter(|mask| mask.shares == *shares);
                     let mask = mask.insert(known.map_or_else(|| Mask::new(axes, shares), Ok)?);
-                    (&mask.whitening * values, Sight::Mixed(mask.mixing.clone()))
+                    (&mask.whitening * values, Visibility::Mixed(mask.mixing.clone()))
                 }
             };
-            let mut frame = Measurement {
-                values,
-                sight,
-                remainder: 0.0,
-                remainder_dim: 0,
-                log_jacobian: summary.log_jacobian,
-            };
+            let mut frame =
+                Measurement { log_jacobian: summary.log_jacobian, ..Measurement::new(values, visibility) };
             frame.remainder_dim = summary.seen.saturating_sub(frame.seen());
             if frame.remainder_dim > 0 {
                 frame.remainder = (summary.energy - frame.values.norm_squared()).max(0.0);
@@ -190,10 +207,14 @@ impl Basis {
             Axes::Channels { rotation } => rotation.is_square().then(|| rotation.shape()),
             Axes::Principal { axes } => Some(axes.shape()),
         };
-        let narrow = matches!(self.axes, Axes::Channels { .. });
         self.units.is_sound()
             && self.len() > 0
-            && narrow == self.units.is_narrow()
+            && (!self.keeps_channels() || self.len() == self.units.mean.len())
             && shape == Some((self.units.reduced_len(), self.len()))
     }
+}
+
+fn timed(mut measured: Vec<Measurement>, frames: &Sequence, clock: &mut Clock) -> Vec<Measurement> {
+    measured.iter_mut().zip(clock.lengths(frames)).for_each(|(frame, length)| frame.length = length);
+    measured
 }

@@ -4,7 +4,7 @@ use faer::MatRef;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::MOST_CHANNELS;
+use super::Measurement;
 use crate::error::{Error, Result};
 use crate::linalg::{evenly_spaced, vectorised};
 use crate::sequence::{Scalar, Sequence, Values, image_shape, with_values};
@@ -123,7 +123,12 @@ impl Units {
         if variance.iter().all(|&variance| variance == 0.0) {
             (mean, variance) = survey(&frames);
         }
-        let (name, common) = (sequences[0].name(), (variance.iter().sum::<f64>() / width as f64).sqrt());
+        let name = sequences[0].name();
+        let mut common = (variance.iter().sum::<f64>() / width as f64).sqrt();
+        // A constant series has no spread to be measured by, so its size must do.
+        if common < 1e-150 && image_shape(&shape).is_none() {
+            common = mean.iter().fold(1.0, |most: f64, mean| most.max(mean.abs()));
+        }
         if !common.is_finite() {
             return Err(Error::Data(format!("{name} has values past the limit of 1e150; rescale it")));
         }
@@ -138,7 +143,7 @@ impl Units {
             Scaling::Channel => {
                 let own = |(variance, mean): (&f64, &f64)| {
                     Some(variance.sqrt())
-                        .filter(|&spread| spread > 1e-13 * mean.abs().max(common))
+                        .filter(|&spread| spread > 1e-150 + 1e-13 * mean.abs())
                         .unwrap_or(common)
                 };
                 variance.iter().zip(&mean).map(own).collect()
@@ -153,9 +158,34 @@ impl Units {
         Ok(units)
     }
 
-    /// Whether frames are few enough values to be their own coordinates.
-    pub fn is_narrow(&self) -> bool {
-        self.mean.len() <= MOST_CHANNELS
+    pub(super) fn identity(width: usize) -> Self {
+        Self { shape: vec![width], block: 1, mean: vec![0.0; width], scale: vec![1.0] }
+    }
+
+    /// The value of channel `index` in these units. The bound keeps squares finite.
+    pub fn standard(&self, index: usize, value: f64) -> f64 {
+        ((value - self.mean[index]) / self.scale(index)).clamp(-1e15, 1e15)
+    }
+
+    /// Each frame, with its channels as its coordinates. Double precision keeps a precise sensor's last digits.
+    pub fn measure(&self, series: &Sequence) -> Vec<Measurement> {
+        let width = self.mean.len();
+        let log_scales: Vec<f64> = (0..width).map(|index| self.scale(index).ln()).collect();
+        let measure = |(t, values): (usize, &mut [f64])| {
+            values.iter_mut().enumerate().for_each(|(index, value)| *value = self.standard(index, *value));
+            let mut frame = Measurement::of_values(values);
+            series
+                .source
+                .confidence
+                .iter()
+                .for_each(|confidence| frame.trust(&confidence[t * width..][..width]));
+            frame.log_jacobian = -(0..width)
+                .filter(|&index| !values[index].is_nan())
+                .map(|index| log_scales[index])
+                .sum::<f64>();
+            frame
+        };
+        series.values().to_vec::<f64>().chunks_mut(width).enumerate().map(measure).collect()
     }
 
     /// The scale of value `index`.
@@ -301,28 +331,25 @@ impl Units {
                 .for_each(|(i, (slot, &value))| *slot += self.scale(i) * f64::from(value));
         }
         let ([_, width, channels], [_, columns, _]) = (self.layout(), self.reduced_layout());
-        let levels: Vec<f64> = reduced
-            .iter()
-            .zip(self.block_sizes())
-            .map(|(value, size)| self.scale[0] * f64::from(value / size.sqrt()))
-            .collect();
+        let levels =
+            reduced.iter().zip(self.block_sizes()).map(|(value, size)| f64::from(value / size.sqrt()));
+        let levels: Vec<f64> = levels.collect();
         for (y, row) in frame.chunks_mut(width * channels).enumerate() {
-            for (pixels, level) in row
-                .chunks_mut(self.block * channels)
-                .zip(levels[y / self.block * columns * channels..].chunks(channels))
-            {
-                pixels.iter_mut().zip(level.iter().cycle()).for_each(|(slot, level)| *slot += level);
+            let levels = levels[y / self.block * columns * channels..].chunks(channels);
+            let mut index = y * width * channels;
+            for (pixels, level) in row.chunks_mut(self.block * channels).zip(levels) {
+                for (slot, level) in pixels.iter_mut().zip(level.iter().cycle()) {
+                    *slot += level * self.scale(index);
+                    index += 1;
+                }
             }
         }
     }
 
     pub fn is_sound(&self) -> bool {
         let width = self.shape.iter().try_fold(1usize, |width, &side| width.checked_mul(side));
-        let blocks = self.block == 1
-            || (self.block > 1
-                && self.block < 1 << 20
-                && image_shape(&self.shape).is_some()
-                && !self.is_narrow());
+        let blocks =
+            self.block == 1 || (self.block > 1 && self.block < 1 << 20 && image_shape(&self.shape).is_some());
         let scales =
             [1, self.mean.len()].contains(&self.scale.len()) && self.scale.iter().all(|&scale| scale > 0.0);
         self.shape.len() <= 3 && width == Some(self.mean.len()) && !self.mean.is_empty() && blocks && scales

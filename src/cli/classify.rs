@@ -6,11 +6,11 @@ use super::console::print;
 use super::input::{InputArgs, load_model};
 use super::output::paths;
 use super::table::aligned;
-use crate::classify::{Classifier, Confusion, Ranking};
 use crate::error::{Error, Result};
 use crate::model::Settings;
 use crate::progress::Progress;
 use crate::sequence::Sequence;
+use crate::tasks::classify::{Classifier, Confusion, Ranking};
 use crate::{archive, io};
 
 /// Label sequences by the evidence of a model for each class

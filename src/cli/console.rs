@@ -25,7 +25,7 @@ pub(super) fn clean_up_on_interrupt() {
     #[cfg(unix)]
     let under_nohup = ignore_hangup() == libc::SIG_IGN;
     // It fails only if it was set before in this process, and then that handler stands.
-    let _ = ctrlc::set_handler(|| crate::disk::clean_up_and_exit(130));
+    let _ = ctrlc::set_handler(|| crate::io::disk::clean_up_and_exit(130));
     #[cfg(unix)]
     if under_nohup {
         ignore_hangup();

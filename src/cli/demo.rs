@@ -4,10 +4,11 @@ use std::path::PathBuf;
 
 use super::console::print;
 use super::table::aligned;
-use crate::classify::Classifier;
 use crate::error::{Error, Result};
-use crate::model::{Model, SampleOptions, Settings};
+use crate::model::{Model, Settings};
 use crate::progress::Progress;
+use crate::tasks::SampleOptions;
+use crate::tasks::classify::Classifier;
 use crate::{io, scenes};
 
 /// The winds that the classifier learns, each with the frames that a wave takes to pass.

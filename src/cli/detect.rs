@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use super::console::print;
 use super::input::{InputArgs, load_model};
 use super::output::{Outputs, paths};
-use crate::detect::{Event, FALSE_ALARM_RATE};
 use crate::error::Result;
 use crate::io::Writer;
 use crate::plot::{self, Figure};
 use crate::progress::Progress;
 use crate::sequence::{Depth, Sequence, Source};
+use crate::tasks::detect::{Event, FALSE_ALARM_RATE};
 
 /// In a picture of the heat, an error this many times the usual one is white.
 const WHITE_HOT: f32 = 8.0;

@@ -6,10 +6,11 @@ use super::input::{ALREADY_FITTED, InputArgs, load_model};
 use super::output::{latent_series, paths};
 use crate::error::Result;
 use crate::io;
-use crate::model::{Settings, embed};
+use crate::model::Settings;
 use crate::plot::{self, Figure};
 use crate::progress::Progress;
 use crate::sequence::Sequence;
+use crate::tasks::embed;
 
 /// Write the latents of each frame
 #[derive(clap::Args)]

@@ -6,8 +6,9 @@ use super::input::{ALREADY_FITTED, InputArgs, load_model};
 use super::output::{EncodingArgs, Outputs, paths};
 use crate::archive;
 use crate::error::Result;
-use crate::model::{Model, SampleOptions, Settings};
+use crate::model::{Model, Settings};
 use crate::progress::Progress;
+use crate::tasks::SampleOptions;
 
 /// Draw a new sequence, such as an endless video texture
 #[derive(clap::Args)]

@@ -6,10 +6,11 @@ use super::input::{ALREADY_FITTED, InputArgs, load_model};
 use super::output::{EncodingArgs, Outputs, paths};
 use crate::error::{Error, Result};
 use crate::io;
-use crate::model::{Settings, Smoothed, smooth};
+use crate::model::Settings;
 use crate::plot::{self, Figure, Smoothing};
 use crate::progress::Progress;
 use crate::sequence::Sequence;
+use crate::tasks::{Smoothed, smooth};
 use crate::tiles::Denoiser;
 
 /// Remove noise and fill gaps

@@ -20,7 +20,9 @@ pub use sigma::SigmaRule;
 pub(crate) use student::log_student;
 
 use crate::error::{Error, Result};
-use crate::linalg::{cholesky_exact, columns, outer, product, symmetric_eigen, vectorised, view};
+use crate::linalg::{
+    cholesky_exact, columns, nearest_factor, outer, product, symmetric_eigen, vectorised, view,
+};
 use factor::{add_product, add_scaled, owned, place, squared_row_lengths, triangularise, whiten};
 
 /// N(mean, LLᵀ). The covariance may be singular.
@@ -57,6 +59,14 @@ impl Gaussian {
     /// N(mean, CCᵀ), for any number of columns C.
     pub fn from_columns(mean: DVector<f64>, columns: &DMatrix<f64>) -> Self {
         Self { mean, factor: triangularise(view(columns)) }
+    }
+
+    /// As [`from_covariance`](Self::from_covariance), for a covariance that rounding may have spoiled.
+    pub(crate) fn nearest(mean: DVector<f64>, covariance: Option<&DMatrix<f64>>) -> Self {
+        Self {
+            factor: covariance.map_or_else(|| DMatrix::zeros(mean.len(), mean.len()), nearest_factor),
+            mean,
+        }
     }
 
     /// The number of coordinates.
@@ -143,6 +153,11 @@ fn semidefinite_factor(covariance: &DMatrix<f64>) -> Result<DMatrix<f64>> {
     }
     let roots = values.map(|value| if value > 1e-14 * values[0] { value.sqrt() } else { 0.0 });
     Ok(triangularise(view(&DMatrix::from_fn(size, size, |i, j| scales[i] * vectors[(i, j)] * roots[j]))))
+}
+
+/// A matrix of standard normal draws.
+pub(crate) fn standard_normal(rows: usize, columns: usize, rng: &mut dyn RngCore) -> DMatrix<f64> {
+    DMatrix::from_vec(rows, columns, (0..rows * columns).map(|_| rng.sample(StandardNormal)).collect())
 }
 
 /// `mean` plus the columns times standard normal draws.

@@ -1,22 +1,26 @@
 //! ĝ with a covariance: overlapping charts, each linear and Gaussian near its own centre.
 //!
 //! In a chart, a frame's coordinates are u = m + J(z − c) + Wε + noise, with ε ~ N(0, I). J is the
-//! plane through the neighbours of c, and W is their spread about it. A linear ĝ is one chart.
+//! plane through the neighbours of c, and W is their scatter about it. A linear ĝ is one chart.
 
 use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::interpolate::{Interpolator, Plane};
+use super::{Blend, tidy};
 use crate::error::Result;
+use crate::gaussian::factor::add_product;
 use crate::linalg::{farthest_points, mul, smallest, squared_distances, symmetric_eigen, tr_mul};
 
 /// The frames that shape a chart.
 const MEMBERS: usize = 40;
-/// The directions of spread that it keeps.
-const MOST_SPREAD: usize = 20;
+/// The directions of scatter that it keeps.
+const MOST_SCATTER: usize = 20;
 const FRAMES_PER_CHART: usize = 8;
 const MOST_CHARTS: usize = 300;
+/// A training frame with less than this share of the heaviest one's weight is left out of a blend.
+const NEGLIGIBLE: f64 = 0.007;
 /// No variance is below this, in units of the data's own.
 pub(crate) const LEAST_VARIANCE: f64 = 1e-8;
 
@@ -39,9 +43,11 @@ pub(crate) struct Atlas {
     /// Chart k holds near its centre, with weight ∝ exp(−½ locality ‖z − cₖ‖²).
     pub locality: f64,
     /// The degrees of freedom of the Student's t that scores a frame.
-    pub tail: f64,
+    #[serde(alias = "tail")]
+    pub freedom: f64,
     /// Whether Wε is the correlated part of the sensor's noise, and not signal that the latents miss.
-    pub spread_is_noise: bool,
+    #[serde(alias = "spread_is_noise")]
+    pub scatter_is_noise: bool,
 }
 
 impl Chart {
@@ -55,9 +61,9 @@ impl Chart {
             .column_iter_mut()
             .zip(plane.shares.iter())
             .for_each(|(mut column, share)| column *= share.sqrt());
-        let spread = mul(&frames, &residuals);
-        let (variances, directions) = symmetric_eigen(&tr_mul(&spread, &spread))?;
-        let rank = MOST_SPREAD.min(size - 1).min(count.saturating_sub(dim + 1) / 2);
+        let scatter = mul(&frames, &residuals);
+        let (variances, directions) = symmetric_eigen(&tr_mul(&scatter, &scatter))?;
+        let rank = MOST_SCATTER.min(size - 1).min(count.saturating_sub(dim + 1) / 2);
         let noise = (variances.rows(rank, count - rank).sum() / (size - rank) as f64).max(LEAST_VARIANCE);
 
         let mut weights = DMatrix::zeros(count, 1 + dim + rank);
@@ -99,33 +105,51 @@ impl Atlas {
             charts,
             centres,
             locality: 2.0 / radius.max(least),
-            tail: f64::MAX,
-            spread_is_noise: false,
+            freedom: f64::MAX,
+            scatter_is_noise: false,
         })
     }
 
-    /// The one chart u = mean + slope z + spread ε + noise.
+    /// The one chart u = mean + slope z + scatter ε + noise.
     pub fn linear(
         mean: &DVector<f64>,
         slope: &DMatrix<f64>,
-        spread: &DMatrix<f64>,
+        scatter: &DMatrix<f64>,
         noise: DVector<f64>,
     ) -> Self {
         let mean = DMatrix::from_column_slice(mean.len(), 1, mean.as_slice());
-        let columns = crate::linalg::side_by_side([&mean, slope, spread]);
+        let columns = crate::linalg::side_by_side([&mean, slope, scatter]);
         let chart =
             Chart { weights: DMatrix::zeros(0, columns.ncols()), columns, noise, members: Vec::new() };
         Self {
             charts: vec![chart],
             centres: DMatrix::zeros(slope.ncols(), 1),
             locality: 0.0,
-            tail: f64::MAX,
-            spread_is_noise: false,
+            freedom: f64::MAX,
+            scatter_is_noise: false,
         }
     }
 
     pub fn dim(&self) -> usize {
         self.centres.nrows()
+    }
+
+    /// The number of coordinates.
+    pub fn size(&self) -> usize {
+        self.charts[0].noise.len()
+    }
+
+    /// The training frames that make up these `amounts` of the charts' columns.
+    pub fn blend(&self, amounts: &[(usize, DVector<f64>)]) -> Blend {
+        let members = |(chart, amounts): &(usize, DVector<f64>)| {
+            let chart = &self.charts[*chart];
+            let mut weights = vec![0.0; chart.members.len()];
+            add_product(&mut weights, 1.0, &chart.weights, amounts.as_slice());
+            chart.members.iter().copied().zip(weights)
+        };
+        let blend = tidy(amounts.iter().flat_map(members).collect(), 0.0);
+        let heaviest = blend.iter().map(|(_, weight)| weight.abs()).fold(0.0, f64::max);
+        tidy(blend, NEGLIGIBLE * heaviest)
     }
 
     /// Whether ĝ is linear, and so needs no training frames.
@@ -147,15 +171,15 @@ impl Atlas {
             .collect()
     }
 
-    /// Scales the variance of the spread and of the noise. A chart flatters its own members, so
+    /// Scales the variance of the scatter and of the noise. A chart flatters its own members, so
     /// both must be set on frames that it has not seen.
-    pub fn widen(&mut self, spread: f64, noise: f64) {
+    pub fn widen(&mut self, scatter: f64, noise: f64) {
         let first = 1 + self.dim();
         for chart in &mut self.charts {
             for matrix in [&mut chart.columns, &mut chart.weights] {
                 matrix
                     .columns_range_mut(first..)
-                    .apply(|value| *value = f64::from((*value * spread.sqrt()) as f32));
+                    .apply(|value| *value = f64::from((*value * scatter.sqrt()) as f32));
             }
             chart.noise *= noise;
         }
@@ -176,6 +200,6 @@ impl Atlas {
             && self.centres.shape() == (dim, charts)
             && self.charts.iter().all(sound)
             && self.locality >= 0.0
-            && self.tail > 0.0
+            && self.freedom > 0.0
     }
 }

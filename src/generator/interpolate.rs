@@ -1,12 +1,12 @@
 //! Locally linear weights over the training frames nearest to a latent point.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use nalgebra::{DMatrix, DVector};
 use serde::{Deserialize, Serialize};
 
 use super::Blend;
-use crate::neighbours::Neighbours;
+use crate::linalg::Neighbours;
 
 /// The neighbours that ĝ blends.
 const NEIGHBOURS: usize = 16;
@@ -14,12 +14,12 @@ const NEIGHBOURS: usize = 16;
 const REACH: f64 = 2.0;
 
 /// The latents of the training frames, a frame to a column, and an index over them.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(transparent)]
 pub(crate) struct Interpolator {
     pub latents: DMatrix<f64>,
     #[serde(skip)]
-    index: OnceLock<Neighbours>,
+    index: OnceLock<Arc<Neighbours>>,
 }
 
 /// The weighted least-squares plane through some frames, as a linear function of those frames.
@@ -43,7 +43,8 @@ impl Interpolator {
     /// The plane through `count` frames near `latent`. Their weights taper to zero at the next
     /// neighbour, so that nothing jumps when one frame replaces another.
     pub(super) fn plane(&self, latent: &[f64], count: usize, ridge: f64) -> Plane {
-        let mut found = self.index.get_or_init(|| Neighbours::new(&self.latents)).nearest(latent, count + 1);
+        let mut found =
+            self.index.get_or_init(|| Neighbours::new(&self.latents).into()).nearest(latent, count + 1);
         let farthest = found.last().map_or(0.0, |hit| hit.squared_distance);
         // The margins keep the weights positive when every neighbour is equally far.
         let edge = farthest * if found.len() > count { 1.0 + 1e-6 } else { 1.5 } + f64::MIN_POSITIVE;

@@ -2,24 +2,19 @@
 
 mod atlas;
 mod blend;
-mod estimate;
 mod interpolate;
-mod observation;
+mod interpolated;
 mod refine;
-mod solver;
-mod update;
 
 use nalgebra::DMatrix;
 use rayon::prelude::*;
 
-pub(crate) use atlas::{Atlas, LEAST_VARIANCE};
+pub(crate) use atlas::{Atlas, Chart, LEAST_VARIANCE};
 pub use blend::Blend;
 pub(crate) use blend::{real_depth, render, tidy};
-pub(crate) use estimate::Estimate;
 pub(crate) use interpolate::Interpolator;
-pub(crate) use observation::Interpolated;
+pub(crate) use interpolated::{Interpolated, Refined};
 pub(crate) use refine::Refiner;
-pub(crate) use update::Updater;
 
 use crate::archive::FrameStore;
 use crate::error::{Error, Result};

@@ -7,7 +7,7 @@ use nalgebra::{DMatrix, DVector};
 
 use super::Blend;
 use crate::inverse::Expansion;
-use crate::kernel::frame_distances;
+use crate::inverse::kernel::frame_distances;
 use crate::linalg::minimise;
 use crate::sequence::Values;
 

@@ -20,14 +20,30 @@
 //! # Ok::<(), framefold::Error>(())
 //! ```
 
+mod beam;
+mod belief;
+mod charts;
+mod direct;
 mod filter;
+mod iterated;
+mod kalman;
 mod packed;
+mod pass;
+mod recursion;
 mod run;
 mod smoother;
+mod solver;
 mod unscented;
 
+pub(crate) use beam::Beam;
+pub(crate) use belief::{Belief, Estimate, Likelihood};
+pub(crate) use charts::Charts;
+pub(crate) use direct::Direct;
 pub use filter::Filter;
+pub(crate) use iterated::Iterated;
+pub(crate) use kalman::Kalman;
 pub use packed::Marginals;
+pub(crate) use pass::{Frame, Future, Gradient, Pass, Term};
 pub use run::{filter, sample_path, simulate, smooth};
 pub use smoother::{Posterior, Smoother};
 pub use unscented::{Estimator, Unscented, Update};

@@ -64,6 +64,13 @@ pub struct Update {
     pub log_evidence: f64,
 }
 
+/// An [`Update`] in the coordinates u, with the frame's squared Mahalanobis distance.
+pub(super) struct Standard {
+    pub posterior: Gaussian,
+    pub log_evidence: f64,
+    pub distance: f64,
+}
+
 impl Unscented {
     /// Conditions `predicted` on a frame, in which NaN is a missing value.
     ///
@@ -98,7 +105,31 @@ impl Unscented {
         if frame.iter().all(|value| value.is_nan()) {
             return Ok(Update { posterior: predicted.clone(), log_evidence: 0.0 });
         }
-        let prior = predicted.leading(d);
+        let Standard { posterior, log_evidence, .. } =
+            self.standard_update(observation, step, &predicted.leading(d), frame)?;
+        Ok(Update { posterior: predicted.substitute(&posterior), log_evidence })
+    }
+
+    /// One more linearisation, about the posterior `about`.
+    pub(super) fn relinearised(
+        &self,
+        observation: &dyn Observation,
+        step: usize,
+        prior: &Gaussian,
+        frame: &[f64],
+        about: &Gaussian,
+    ) -> Result<Standard> {
+        Problem { settings: self, observation, step, frame, prior }.linearised(Some(about))
+    }
+
+    /// The update of a `prior` over the observed coordinates alone.
+    pub(super) fn standard_update(
+        &self,
+        observation: &dyn Observation,
+        step: usize,
+        prior: &Gaussian,
+        frame: &[f64],
+    ) -> Result<Standard> {
         let problem = Problem { settings: self, observation, step, frame, prior };
         let mut best = problem.iterate(None)?;
         if let Some(guess) = observation.guess(step, frame) {
@@ -115,7 +146,7 @@ impl Unscented {
                 "the observation's mean at step {step} is not finite, or is too large"
             )));
         }
-        Ok(Update { posterior: predicted.substitute(&best.posterior), ..best })
+        Ok(best)
     }
 }
 
@@ -126,7 +157,7 @@ struct Problem<'a> {
     step: usize,
     frame: &'a [f64],
     /// The prediction of the observed coordinates.
-    prior: Gaussian,
+    prior: &'a Gaussian,
 }
 
 impl Problem<'_> {
@@ -146,7 +177,7 @@ impl Problem<'_> {
     }
 
     /// Relinearises until the posterior of u settles. With no `start`, begins at the prediction.
-    fn iterate(&self, start: Option<Gaussian>) -> Result<Update> {
+    fn iterate(&self, start: Option<Gaussian>) -> Result<Standard> {
         let mut update = self.linearised(start.as_ref())?;
         for _ in 1..self.settings.iterations {
             let next = self.linearised(Some(&update.posterior))?;
@@ -169,11 +200,11 @@ impl Problem<'_> {
     }
 
     /// The posterior of u, with the observation linearised under the distribution `about` of u.
-    fn linearised(&self, about: Option<&Gaussian>) -> Result<Update> {
+    fn linearised(&self, about: Option<&Gaussian>) -> Result<Standard> {
         let (d, width, rule) = (self.prior.dim(), self.frame.len(), &self.settings.rule);
         let points = match about {
             Some(about) => rule.points(&self.prior.substitute(about)),
-            None => rule.points(&self.prior),
+            None => rule.points(self.prior),
         };
         let mut images = vec![0.0; (2 * d + 1) * width];
         for (point, image) in points.as_slice().chunks_exact(d).zip(images.chunks_exact_mut(width)) {
@@ -198,7 +229,11 @@ impl Problem<'_> {
         for (j, column) in spread.as_slice().chunks_exact(d).enumerate() {
             add_scaled(mean.as_mut_slice(), factor[(last, last - 1 - j)], column);
         }
-        Ok(Update { posterior: Gaussian { mean, factor: spread }, log_evidence })
+        Ok(Standard {
+            posterior: Gaussian { mean, factor: spread },
+            log_evidence,
+            distance: factor[(last, last)].powi(2),
+        })
     }
 
     /// log of the mean of p(frame | u) p(u) / q(u) over draws from the posterior q.

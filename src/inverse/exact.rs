@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use super::chain::Chain;
 use super::expansion::Expansion;
 use crate::error::{Error, Result};
-use crate::kernel::{Kernel, frame_distances};
+use crate::inverse::kernel::{Kernel, frame_distances};
 use crate::linalg::{cholesky_exact, fix_signs, leading_eigen, side_by_side, solve_cholesky};
 use crate::prior::LinearPrior;
 use crate::progress::Progress;

@@ -3,7 +3,7 @@
 use nalgebra::{DMatrix, DVector};
 use serde::{Deserialize, Serialize};
 
-use crate::kernel::Kernel;
+use crate::inverse::kernel::Kernel;
 use crate::linalg::{mul, translate};
 
 /// f(y) = offset + Σᵢ cᵢ k(y, centreᵢ). It sees frames only through their distances to the centres.

@@ -7,8 +7,8 @@
 use nalgebra::{DMatrix, DVector};
 
 use crate::error::Result;
+use crate::linalg::Neighbours;
 use crate::linalg::{evenly_spaced, second_moment, symmetric_eigen};
-use crate::neighbours::Neighbours;
 
 const NEIGHBOURS: usize = 8;
 const PROBES: usize = 600;

@@ -12,7 +12,7 @@ use rayon::prelude::*;
 use super::chain::{Glide, Whitener};
 use crate::error::Result;
 use crate::gaussian::factor::{add_scaled, owned};
-use crate::kernel::Kernel;
+use crate::inverse::kernel::Kernel;
 use crate::linalg::{
     add_outer, cholesky, columns, evenly_spaced, farthest_points, leading_eigen, mul, quantile, side_by_side,
     solve_lower, solve_lower_transposed, squared_distances, view,

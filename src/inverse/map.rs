@@ -9,7 +9,7 @@ use super::harmonics::{MOST_LATENTS, novel_mixtures};
 use super::landmarks::{Landmarks, Moments, Solution, in_chunks, kernel_features};
 use super::unwarp::{Warp, can_unwarp};
 use crate::error::{Error, Result};
-use crate::kernel::Kernel;
+use crate::inverse::kernel::Kernel;
 use crate::linalg::{
     centred, fix_signs, mul, regression, second_moment, side_by_side, squared_distances, symmetric_eigen,
     translate,
@@ -84,7 +84,7 @@ fn delay_stack(frames: &DMatrix<f64>, components: usize, delays: usize) -> DMatr
 /// Evenly spaced stretches of `sequences` that hold about `frames` frames, or all of them.
 pub(super) fn thin(sequences: &[DMatrix<f64>], frames: usize) -> Vec<DMatrix<f64>> {
     let lengths: Vec<usize> = sequences.iter().map(DMatrix::ncols).collect();
-    let stretches = crate::stretches::representative(&lengths, frames);
+    let stretches = crate::sequence::stretches::representative(&lengths, frames);
     stretches
         .iter()
         .map(|stretch| sequences[stretch.sequence].columns_range(stretch.frames.clone()).into())

@@ -7,6 +7,7 @@ mod chain;
 mod exact;
 mod expansion;
 mod harmonics;
+pub mod kernel;
 mod landmarks;
 mod map;
 mod tune;

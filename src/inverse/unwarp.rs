@@ -11,12 +11,12 @@ use super::chain::Glide;
 use super::expansion::Expansion;
 use super::landmarks::{kernel_features, nearest_gap};
 use crate::error::Result;
-use crate::kernel::Kernel;
+use crate::inverse::kernel::Kernel;
+use crate::linalg::Neighbours;
 use crate::linalg::{
     centred, cholesky, evenly_spaced, farthest_points, minimise, mul, mul_tr, quantile, second_moment,
     side_by_side, solve_lower, squared_distances, symmetric_eigen,
 };
-use crate::neighbours::Neighbours;
 
 /// Beyond this many latents, frames are too sparse to show how the steps vary.
 const MOST_LATENTS: usize = 4;

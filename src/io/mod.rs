@@ -14,6 +14,7 @@
 //! ```
 
 mod clip;
+pub(crate) mod disk;
 mod folder;
 mod format;
 mod frames;
@@ -30,7 +31,7 @@ mod uea;
 mod video;
 mod writer;
 
-pub use crate::disk::{check_destination, write_atomically};
+pub use crate::io::disk::{check_destination, write_atomically};
 pub use labelled::read_labelled;
 pub use options::{Position, ReadOptions};
 pub use places::check_apart;

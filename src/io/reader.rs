@@ -7,8 +7,8 @@ use super::format::{Format, extension};
 use super::frames::Frames;
 use super::table::RowStream;
 use super::{ReadOptions, folder, images, npy, table, uea, video};
-use crate::disk;
 use crate::error::{Error, Result};
+use crate::io::disk;
 use crate::progress::Progress;
 use crate::sequence::{Mask, Sequence, count};
 

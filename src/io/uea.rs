@@ -7,8 +7,8 @@ use rayon::prelude::*;
 
 use super::format::extension;
 use super::table::is_missing;
-use crate::disk;
 use crate::error::{Error, Result};
+use crate::io::disk;
 use crate::sequence::{Sequence, Source, check_memory, count};
 
 /// Whether a `.ts` file is text. MPEG transport streams share the extension, and start with 0x47.

@@ -13,8 +13,8 @@ use super::pace::Schedule;
 use super::raster::Raster;
 use super::table::{TableWriter, in_file_order};
 use super::video::{self, Container, Encoding, VideoWriter};
-use crate::disk::Staged;
 use crate::error::{Error, Result};
+use crate::io::disk::Staged;
 use crate::progress::Progress;
 use crate::sequence::{Depth, Sequence, count, describe_shape};
 

@@ -66,6 +66,11 @@ pub(crate) fn mul_tr<T: Real>(a: &DMatrix<T>, b: &DMatrix<T>) -> DMatrix<T> {
     product(view(a), view(b).transpose())
 }
 
+/// Adds `scale` · ABᵀ to `sum`.
+pub(crate) fn add_outer_product(sum: &mut DMatrix<f64>, scale: f64, a: &DMatrix<f64>, b: &DMatrix<f64>) {
+    faer::linalg::matmul::matmul(view_mut(sum), Accum::Add, view(a), view(b).transpose(), scale, Par::Seq);
+}
+
 /// AAᵀ, at half the cost of a general product.
 pub(crate) fn outer<T: Real>(a: MatRef<T>) -> DMatrix<T> {
     let mut out = DMatrix::zeros(a.nrows(), a.nrows());
@@ -112,6 +117,48 @@ pub(crate) fn cholesky(matrix: &DMatrix<f64>) -> Result<DMatrix<f64>> {
     [1e-12, 1e-10, 1e-8, 1e-6]
         .into_iter()
         .fold(attempt(0.0), |result, jitter| result.or_else(|_| attempt(jitter)))
+}
+
+/// The lower factor of a covariance that rounding may have left a little indefinite. A coordinate that
+/// earlier ones seem to fix exactly keeps 1e-14 of its variance.
+pub(crate) fn nearest_factor(matrix: &DMatrix<f64>) -> DMatrix<f64> {
+    let size = matrix.nrows();
+    let mut factor = matrix.lower_triangle();
+    for j in 0..size {
+        let (column, later) = factor.as_mut_slice()[j * size..].split_at_mut(size);
+        let least = 1e-14 * matrix[(j, j)].abs() + 1e-290;
+        let scale = if column[j] > least { column[j].sqrt().recip() } else { 0.0 };
+        column[j] = column[j].max(least).sqrt();
+        column[j + 1..].iter_mut().for_each(|value| *value *= scale);
+        for (k, other) in (j + 1..).zip(later.chunks_exact_mut(size)) {
+            other[k..].iter_mut().zip(&column[k..]).for_each(|(slot, value)| *slot -= column[k] * value);
+        }
+    }
+    factor
+}
+
+/// The inverse of a positive definite matrix, and the logarithm of its determinant.
+pub(crate) fn inverse_and_log_determinant(mut matrix: DMatrix<f64>) -> Result<(DMatrix<f64>, f64)> {
+    let size = matrix.nrows();
+    let mut log_determinant = 0.0;
+    let mut column = vec![0.0; size];
+    // The sweep operator, which leaves the negative of the inverse.
+    for k in 0..size {
+        let pivot = matrix[(k, k)];
+        if pivot.is_nan() || pivot <= 0.0 {
+            return Err(Error::Numerical(format!("a {size}x{size} covariance is not positive definite")));
+        }
+        log_determinant += pivot.ln();
+        column.copy_from_slice(&matrix.as_slice()[k * size..][..size]);
+        for (other, own) in matrix.as_mut_slice().chunks_exact_mut(size).zip(&column) {
+            let share = own / pivot;
+            other.iter_mut().zip(&column).for_each(|(slot, value)| *slot -= share * value);
+            other[k] = share;
+        }
+        matrix.column_mut(k).iter_mut().zip(&column).for_each(|(slot, value)| *slot = value / pivot);
+        matrix[(k, k)] = -1.0 / pivot;
+    }
+    Ok((-matrix, log_determinant))
 }
 
 /// L⁻¹B, for a lower triangular L.

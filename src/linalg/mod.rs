@@ -5,7 +5,11 @@ mod eigen;
 mod exp;
 mod gram;
 mod minimise;
+mod neighbours;
 mod points;
+mod recent;
+mod sparse;
+mod variances;
 
 pub(crate) use dense::*;
 #[cfg(test)]
@@ -14,7 +18,11 @@ pub(crate) use eigen::{fix_signs, leading_eigen};
 pub(crate) use exp::exp_in_place;
 pub(crate) use gram::byte_distances;
 pub(crate) use minimise::minimise;
+pub(crate) use neighbours::Neighbours;
 pub(crate) use points::*;
+pub(crate) use recent::Recent;
+pub(crate) use sparse::{Sparse, flipped};
+pub(crate) use variances::{nonnegative_solution, rescaled};
 
 /// Compiles `$body` for each instruction set, and runs the best that the processor has. What it calls
 /// must be `#[inline(always)]` to share in that.

@@ -27,6 +27,10 @@ pub struct Summary {
     pub settings: Settings,
     /// The strength of each latent: its variance, or with a kernel its variance over its cost.
     pub spectrum: Vec<f64>,
+    /// The number of latents. A tiled model has none.
+    pub latents: Option<usize>,
+    /// The periods of the seasons that were given or found, in steps.
+    pub periods: Vec<f64>,
     /// The typical standard deviation of what the model cannot explain, in the input's units.
     pub noise: f64,
     /// The degrees of freedom of the Student's t that scores a frame; none if that is Gaussian.
@@ -41,12 +45,20 @@ impl Model {
             Body::Whole(whole) => (
                 whole.spectrum().to_vec(),
                 whole.noise(),
-                Some(whole.process.atlas.tail).filter(|&tail| tail < 1e6),
+                Some(whole.process.atlas.freedom).filter(|&tail| tail < 1e6),
                 self.frames.len(),
             ),
             Body::Tiled(tiles) => (Vec::new(), tiles.noise(), None, 0),
         };
+        let whole = self.whole().ok();
+        let chains =
+            whole.iter().flat_map(|whole| whole.process.prior.groups()).flat_map(|group| &group.chains);
+        let mut periods: Vec<f64> = chains.filter_map(|chain| chain.period).collect();
+        periods.sort_by(f64::total_cmp);
+        periods.dedup();
         Summary {
+            latents: whole.map(|whole| whole.dim()),
+            periods,
             shape: self.shape().to_vec(),
             channels: fitted.medium.channels.clone(),
             preparation: self.preparation().to_string(),
@@ -90,10 +102,24 @@ impl std::fmt::Display for Summary {
             _ => "a linear kernel".to_string(),
         };
         let latents =
-            settings.dim.map_or_else(|| "in each of a grid of tiles".to_string(), |dim| dim.to_string());
+            self.latents.map_or_else(|| "in each of a grid of tiles".to_string(), |dim| dim.to_string());
         writeln!(out, "latents       {latents}, from {map}")?;
         let dynamics = match (settings.dynamics, settings.order) {
-            _ if settings.paper => "the published third-order prior".to_string(),
+            (None, _) if settings.paper => "the published third-order prior".to_string(),
+            (Some(DynamicsKind::Chains), _) => {
+                let periods: Vec<String> = self
+                    .periods
+                    .iter()
+                    .map(|period| ((period * 100.0).round() / 100.0).to_string())
+                    .collect();
+                let seasons = if periods.is_empty() {
+                    "no season".into()
+                } else {
+                    format!("seasons of {} steps", periods.join(", "))
+                };
+                format!("a sum of chains, with {seasons}")
+            }
+            (Some(DynamicsKind::Gpdm), None) => "a GPDM".to_string(),
             (Some(DynamicsKind::Successors), _) => "successors of the training frames".to_string(),
             (Some(DynamicsKind::Gpdm), Some(order)) => format!("a GPDM of order {order}"),
             (_, Some(order)) => format!("linear, of order {order}"),

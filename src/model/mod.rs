@@ -2,19 +2,13 @@
 
 mod describe;
 pub(crate) mod fit;
-mod follow;
-mod forecast;
-mod latents;
 mod medium;
-mod regions;
-mod render;
-mod restore;
-mod sample;
-mod score;
+pub(crate) mod novelty;
+mod own;
+pub(crate) mod process;
+pub(crate) mod render;
 mod settings;
-mod smooth;
 mod store;
-mod track;
 pub(crate) mod whole;
 
 use std::sync::{Arc, OnceLock};
@@ -22,16 +16,12 @@ use std::sync::{Arc, OnceLock};
 use serde::{Deserialize, Serialize};
 
 pub use describe::Summary;
-pub use forecast::Forecast;
-pub use latents::{Embedding, embed};
-pub use sample::{Sample, SampleOptions};
-pub use settings::{DynamicsKind, Settings};
-pub use smooth::{Smoothed, smooth};
-pub use track::{Tracked, Tracker};
+pub use settings::{DynamicsKind, Settings, UpdateKind};
 
-use self::fit::{Goal, Training};
+use self::fit::Goal;
 use self::medium::Medium;
-use self::whole::Whole;
+use self::process::{Purpose, Run};
+use self::whole::{Map, Whole};
 use crate::archive::FrameStore;
 use crate::error::{Error, Result};
 use crate::generator::Refiner;
@@ -55,7 +45,7 @@ pub(crate) struct Fitted {
     pub lengths: Vec<usize>,
     pub body: Body,
     #[serde(skip)]
-    refiner: OnceLock<Refiner>,
+    refiner: OnceLock<Arc<Refiner>>,
 }
 
 /// A latent dynamical model of a video or a series. It cannot change, and cloning it is cheap.
@@ -89,7 +79,7 @@ impl Model {
         Self::fit_for(sequences, settings, Goal::Texture)
     }
 
-    fn fit_for(sequences: &[Sequence], settings: &Settings, goal: Goal) -> Result<Self> {
+    pub(crate) fn fit_for(sequences: &[Sequence], settings: &Settings, goal: Goal) -> Result<Self> {
         settings.check()?;
         let sequences = fit::checked(sequences)?;
         if settings.tiles {
@@ -101,7 +91,7 @@ impl Model {
                 vec![sequences[0].slice(0..1)],
             );
         }
-        let outcome = fit::fit(&Training::new(&sequences, goal == Goal::Denoising)?, settings, goal)?;
+        let outcome = fit::fit(&sequences, settings, goal)?;
         Self::new(Body::Whole(Box::new(outcome.whole)), outcome.settings, &sequences, outcome.frames)
     }
 
@@ -177,6 +167,25 @@ impl Model {
                 "a tiled model only smooths, filters and scores; fit one without --tiles".into(),
             )),
         }
+    }
+
+    pub(crate) fn kept_frames(&self) -> Result<Vec<Values>> {
+        (0..self.frames.len()).map(|index| self.frames.frame(index)).collect()
+    }
+
+    /// What refines ĝ, if f is the published one. Elsewhere refining does not lower the error.
+    pub(crate) fn refiner(&self) -> Result<Option<&Arc<Refiner>>> {
+        let known = &self.fitted.refiner;
+        if let (Map::Exact { expansion, .. }, None) = (&self.whole()?.map, known.get()) {
+            // Two threads may both get here; the refiners are the same.
+            let _ = known.set(Arc::new(Refiner::new(expansion.clone(), &self.kept_frames()?)));
+        }
+        Ok(known.get())
+    }
+
+    /// A filter at the start of a sequence.
+    pub(crate) fn start(&self) -> Result<Run> {
+        Ok(self.whole()?.process.run(Purpose::Filtering, self.refiner()?))
     }
 
     pub(crate) fn admit(&self, sequence: &Sequence) -> Result<Sequence> {

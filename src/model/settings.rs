@@ -12,12 +12,27 @@ use crate::progress::Progress;
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[serde(rename_all = "lowercase")]
 pub enum DynamicsKind {
+    /// For a series: a sum of levels, trends, seasons and resonators.
+    Chains,
     /// Linear-Gaussian and stable, over the last few latents.
     Linear,
     /// A Gaussian process dynamical model.
     Gpdm,
     /// Follows the training frames, and moves between moments of like motion.
     Successors,
+}
+
+/// How a frame is taken in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[serde(rename_all = "lowercase")]
+pub enum UpdateKind {
+    /// Kalman's update, for a linear ĝ.
+    Linear,
+    /// Kalman's update in each likely chart of a curved ĝ, and then their mixture.
+    Charts,
+    /// The iterated unscented update, through ĝ itself.
+    Unscented,
 }
 
 /// How to fit a model. What is left as `None` is chosen from the data, and a fitted model's
@@ -45,6 +60,20 @@ pub struct Settings {
     /// The kind of dynamics.
     #[cfg_attr(feature = "cli", arg(long))]
     pub dynamics: Option<DynamicsKind>,
+    /// How a frame is taken in.
+    #[cfg_attr(feature = "cli", arg(long))]
+    pub update: Option<UpdateKind>,
+    /// The columns that are known inputs, by name or by number from 0.
+    #[cfg_attr(feature = "cli", arg(long, value_name = "LIST", value_delimiter = ','))]
+    #[serde(deserialize_with = "names_or_numbers")]
+    pub inputs: Vec<String>,
+    /// The columns that are angles, in degrees or radians.
+    #[cfg_attr(feature = "cli", arg(long, value_name = "LIST", value_delimiter = ','))]
+    #[serde(deserialize_with = "names_or_numbers")]
+    pub angles: Vec<String>,
+    /// The periods of a series' seasons, in steps.
+    #[cfg_attr(feature = "cli", arg(long, value_name = "LIST", value_delimiter = ','))]
+    pub period: Vec<f64>,
     /// The number of past latents that linear or GPDM dynamics read.
     #[cfg_attr(feature = "cli", arg(long, value_name = "N"))]
     pub order: Option<usize>,
@@ -79,7 +108,7 @@ pub struct Settings {
     /// Model a video as a grid of overlapping tiles.
     #[cfg_attr(feature = "cli", arg(long))]
     pub tiles: bool,
-    /// Use the published method with its fixed settings.
+    /// Start from the published method, whose dynamics and update may be overridden.
     #[cfg_attr(feature = "cli", arg(long))]
     pub paper: bool,
     /// The megabytes of training frames that the model may keep, before compression [default: 512].
@@ -91,7 +120,50 @@ pub struct Settings {
     pub progress: Progress,
 }
 
+fn text_of(value: serde_json::Value) -> String {
+    match value {
+        serde_json::Value::String(word) => word,
+        serde_json::Value::Array(items) => items.into_iter().map(text_of).collect::<Vec<_>>().join(","),
+        number => number.to_string(),
+    }
+}
+
+fn names_or_numbers<'de, D: serde::Deserializer<'de>>(
+    given: D,
+) -> std::result::Result<Vec<String>, D::Error> {
+    Ok(match serde_json::Value::deserialize(given)? {
+        serde_json::Value::Array(items) => items.into_iter().map(text_of).collect(),
+        serde_json::Value::Null => Vec::new(),
+        one => vec![text_of(one)],
+    })
+}
+
+/// The settings that a sum of chains reads.
+const OF_CHAINS: [&str; 7] = ["dynamics", "scaling", "noise", "budget", "inputs", "angles", "period"];
+
 impl Settings {
+    /// Whether nothing that is given rules out a sum of chains.
+    pub(crate) fn allows_chains(&self) -> bool {
+        self.dynamics.is_none_or(|kind| kind == DynamicsKind::Chains)
+            && self.given().iter().all(|(name, _)| OF_CHAINS.contains(&name.as_str()))
+    }
+
+    /// The dynamics that are asked for, by name or by a setting that only they have.
+    pub(crate) fn wanted_dynamics(&self) -> Option<DynamicsKind> {
+        self.dynamics.or((!self.period.is_empty()).then_some(DynamicsKind::Chains))
+    }
+
+    /// An option that is given and that only a series can have.
+    pub(crate) fn series_option(&self) -> Option<&'static str> {
+        let options = [
+            ("--inputs", !self.inputs.is_empty()),
+            ("--angles", !self.angles.is_empty()),
+            ("--period", !self.period.is_empty()),
+            ("--dynamics chains", self.dynamics == Some(DynamicsKind::Chains)),
+        ];
+        options.into_iter().find(|(_, is_given)| *is_given).map(|(name, _)| name)
+    }
+
     /// The bytes of training frames that a model may keep.
     pub(crate) fn budget_bytes(&self) -> f64 {
         self.budget.unwrap_or(512.0) * 1e6
@@ -108,8 +180,8 @@ impl Settings {
         let entry = |(name, value): (String, serde_json::Value)| match value {
             serde_json::Value::Null | serde_json::Value::Bool(false) => None,
             serde_json::Value::Bool(true) => Some((name, None)),
-            serde_json::Value::String(word) => Some((name, Some(word))),
-            number => Some((name, Some(number.to_string()))),
+            serde_json::Value::Array(items) if items.is_empty() => None,
+            value => Some((name, Some(text_of(value)))),
         };
         fields.into_iter().filter_map(entry).map(|(name, value)| (name.replace('_', "-"), value)).collect()
     }
@@ -158,10 +230,11 @@ impl Settings {
             ("noise", self.noise, 0.0, 1e150),
             ("budget", self.budget, 1e-3, 1e9),
         ];
+        let periods = self.period.iter().map(|&period| ("period", Some(period), 2.0, 1e9));
         let counts = counts.map(|(name, value, low, high)| {
             (name, value.map(|value| value as f64), f64::from(low), high as f64)
         });
-        for (name, value, low, high) in counts.into_iter().chain(numbers) {
+        for (name, value, low, high) in counts.into_iter().chain(numbers).chain(periods) {
             if let Some(value) = value.filter(|value| !(low..=high).contains(value)) {
                 return Err(Error::Usage(format!(
                     "--{name} {value} is past the limit: it must be from {low:?} to {high:?}"
@@ -181,21 +254,30 @@ impl Settings {
             }
             None => Ok(()),
         };
-        let (successors, gpdm) =
-            (self.dynamics == Some(DynamicsKind::Successors), self.dynamics == Some(DynamicsKind::Gpdm));
-        refuse(self.paper, "with --paper", &|name| !["paper", "dim", "lambda", "budget"].contains(&name))?;
+        let successors = self.dynamics == Some(DynamicsKind::Successors);
+        let gpdm = self.dynamics == Some(DynamicsKind::Gpdm);
+        let is_curved = |name: &str| match name {
+            "update" => self.update != Some(UpdateKind::Linear),
+            "kernel" => self.kernel == Some(KernelKind::Gaussian),
+            _ => name == "width",
+        };
+        let of_paper = ["paper", "dim", "lambda", "budget", "dynamics", "update"];
+        refuse(self.paper, "with --paper", &|name| {
+            !of_paper.contains(&name) && (name != "order" || self.dynamics.is_none())
+        })?;
+        let chains = self.wanted_dynamics() == Some(DynamicsKind::Chains);
+        refuse(chains, "with --dynamics chains or --period", &|name| !OF_CHAINS.contains(&name))?;
+        refuse(!chains, "without --dynamics chains", &|name| name == "period")?;
+        refuse(
+            !self.inputs.is_empty(),
+            "with --inputs, which need a linear ĝ and chains, linear dynamics or a GPDM",
+            &|name| is_curved(name) || (successors && name == "dynamics"),
+        )?;
         refuse(self.tiles, "with --tiles", &|name| name != "tiles")?;
         refuse(self.kernel == Some(KernelKind::Linear), "with --kernel linear", &|name| name == "width")?;
         refuse(successors, "with --dynamics successors", &|name| ["order", "width"].contains(&name))?;
-        refuse(
-            successors && self.kernel == Some(KernelKind::Gaussian),
-            "with --dynamics successors, which needs the linear one",
-            &|name| name == "kernel",
-        )?;
-        refuse(!gpdm, "without --dynamics gpdm", &|name| name == "refine-path")?;
-        refuse(gpdm && self.order.is_some_and(|order| order > 2), "above 2 with --dynamics gpdm", &|name| {
-            name == "order"
-        })
+        refuse(successors, "with --dynamics successors, which need a linear ĝ", &is_curved)?;
+        refuse(!gpdm, "without --dynamics gpdm", &|name| name == "refine-path")
     }
 }
 

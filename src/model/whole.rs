@@ -2,12 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::novelty::Normal;
+use super::process::Process;
 use crate::basis::Basis;
 use crate::generator::Interpolator;
 use crate::inverse::{Expansion, InverseMap};
 use crate::linalg::quantile;
-use crate::process::{Normal, Process};
-use crate::timeline::Timeline;
+use crate::sequence::Timeline;
 
 /// The inverse map f.
 #[derive(Debug, Serialize, Deserialize)]
@@ -17,6 +18,11 @@ pub(crate) enum Map {
     Tuned(InverseMap),
     /// The published form, with a kernel about every training frame.
     Exact { expansion: Expansion, spectrum: Vec<f64> },
+    /// The principal coordinates themselves.
+    Principal,
+    /// A user's own model has none: its latents are the smoother's.
+    #[serde(skip)]
+    Absent,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -27,8 +33,6 @@ pub(crate) struct Whole {
     pub frames: Interpolator,
     pub timeline: Timeline,
     pub process: Process,
-    /// The variance of white noise that would account for the coordinates' fourth differences.
-    pub roughness: f64,
     /// What alarms are measured against.
     pub normal: Option<Normal>,
 }
@@ -43,6 +47,8 @@ impl Whole {
         match &self.map {
             Map::Tuned(map) => &map.spectrum,
             Map::Exact { spectrum, .. } => spectrum,
+            Map::Principal => &self.basis.variances[..self.dim()],
+            Map::Absent => &[],
         }
     }
 
@@ -50,7 +56,7 @@ impl Whole {
     pub fn noise(&self) -> f64 {
         let (units, charts) = (&self.basis.units, &self.process.atlas.charts);
         let variance = |i: usize| {
-            if units.is_narrow() {
+            if self.basis.keeps_channels() {
                 quantile(charts.iter().map(|chart| chart.noise[i]), 0.5)
             } else {
                 self.process.remainder
@@ -68,10 +74,14 @@ impl Whole {
             && self.timeline.is_sound()
             && (self.frames.latents.ncols(), self.timeline.len()) == (frames, frames)
             && self.process.has_shape(dim, self.basis.len(), frames)
+            && (self.basis.keeps_channels() || self.process.sensors.is_empty())
+            && (self.process.prior.groups().is_empty() || !self.process.sensors.is_empty())
             && self.normal.as_ref().is_none_or(|normal| normal.is_sound(&self.basis))
             && match &self.map {
                 Map::Tuned(map) => map.has_shape(dim, self.basis.rank()),
                 Map::Exact { expansion, .. } => expansion.has_shape(dim, frames),
+                Map::Principal => dim == self.basis.rank(),
+                Map::Absent => true,
             }
     }
 }

@@ -29,11 +29,11 @@ use nalgebra::DMatrix;
 pub(crate) use smoothing::Smoothing;
 
 use self::canvas::Canvas;
-use crate::disk::{check_destination, write_atomically};
 use crate::error::{Error, Result};
-use crate::model::{Forecast, Smoothed};
+use crate::io::disk::{check_destination, write_atomically};
 use crate::sequence::Sequence;
-use crate::timeline::Timeline;
+use crate::sequence::Timeline;
+use crate::tasks::{Forecast, Smoothed};
 
 const WIDTH: f32 = 1000.0;
 

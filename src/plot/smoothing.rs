@@ -13,8 +13,8 @@ use super::estimates::{
 use super::picture::{Lens, spread};
 use super::ruler::Ruler;
 use crate::error::{Error, Result};
-use crate::model::Smoothed;
 use crate::sequence::{Sequence, count};
+use crate::tasks::Smoothed;
 
 /// The frames in the close-up of a long series.
 const CLOSE_UP: usize = 200;

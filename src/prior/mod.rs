@@ -1,15 +1,18 @@
 //! Priors over latent paths.
 
+mod chains;
+mod driven;
 mod gpdm;
 mod learn;
 mod linear;
 mod roughness;
 mod successors;
 
+pub(crate) use chains::{Chain, Chains, Known, learn_chains};
+pub(crate) use driven::Linear;
+pub(crate) use gpdm::Curved;
 pub use gpdm::{Gpdm, GpdmGradient, GpdmKernel, GpdmPrior, GpdmSettings};
 pub(crate) use learn::{Autoregression, learn, starts, windows};
 pub use linear::{LinearPrior, PathPrecision};
-pub(crate) use roughness::{is_noisy, jolts, roughness};
-pub(crate) use successors::{
-    Beam, Graph, Manner, Offsets, PathScorer, Record, Successors, lag, smooth_anchored,
-};
+pub(crate) use roughness::is_noisy;
+pub(crate) use successors::{Graph, LEAP, Offsets, PathScorer, Successors, Transitions, lag, pick};

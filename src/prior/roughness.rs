@@ -5,7 +5,7 @@ use nalgebra::DMatrix;
 use crate::linalg::{quantile, side_by_side};
 
 /// The paths' fourth differences, which smooth motion hardly reaches, scaled to keep the variance of white noise.
-pub(crate) fn jolts(paths: &[DMatrix<f64>]) -> DMatrix<f64> {
+pub(crate) fn fourth_differences(paths: &[DMatrix<f64>]) -> DMatrix<f64> {
     let (dim, mut values) = (paths[0].nrows(), Vec::new());
     for window in paths.iter().flat_map(|path| path.as_slice().windows(5 * dim).step_by(dim)) {
         let jolt = |i: usize| {
@@ -20,17 +20,12 @@ pub(crate) fn jolts(paths: &[DMatrix<f64>]) -> DMatrix<f64> {
     DMatrix::from_vec(dim, values.len() / dim, values)
 }
 
-/// The variance of white noise that would account for all of the paths' fourth differences.
-pub(crate) fn roughness(paths: &[DMatrix<f64>]) -> f64 {
-    let jolts = jolts(paths);
-    jolts.norm_squared() / jolts.len().max(1) as f64
-}
-
 /// Whether white noise would account for most of a typical coordinate's steps.
 pub(crate) fn is_noisy(paths: &[DMatrix<f64>]) -> bool {
     let power = |changes: DMatrix<f64>| changes.map(|change| change * change).column_mean();
     let steps: Vec<_> =
         paths.iter().map(|path| path.columns_range(1..) - path.columns(0, path.ncols() - 1)).collect();
-    let shares = power(jolts(paths)).zip_map(&power(side_by_side(&steps)), |noise, step| 2.0 * noise / step);
+    let shares = power(fourth_differences(paths))
+        .zip_map(&power(side_by_side(&steps)), |noise, step| 2.0 * noise / step);
     quantile(shares.iter().copied().filter(|share| share.is_finite()), 0.5) > 0.6
 }

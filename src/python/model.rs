@@ -14,8 +14,9 @@ use super::work::{Watch, run};
 use super::{json, parse};
 use crate::error::Result;
 use crate::io;
-use crate::model::{SampleOptions, Settings, Smoothed, Tracked};
+use crate::model::Settings;
 use crate::progress::Progress;
+use crate::tasks::{SampleOptions, Smoothed, Tracked};
 
 type Array<'py> = Bound<'py, PyAny>;
 /// The mean, the standard deviations and the latents.

@@ -5,13 +5,13 @@ use serde_json::json;
 
 use super::kept::{Kept, addresses, data};
 use crate::error::Result;
-use crate::model::SampleOptions;
 use crate::plot::Smoothing;
 use crate::plot::axes::{Axes, Scale};
 use crate::plot::canvas::{Area, Canvas, Ink, Pen};
 use crate::plot::estimates::{STRIP, STRIP_SIDE};
 use crate::plot::picture::spread;
 use crate::sequence::count;
+use crate::tasks::SampleOptions;
 
 const WIDTH: f32 = 1000.0;
 /// The frames in a chart of a series' channels, and in the chart of the evidence.

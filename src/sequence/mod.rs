@@ -2,7 +2,9 @@
 
 pub(crate) mod calendar;
 pub(crate) mod camera;
+mod clock;
 mod columns;
+pub(crate) mod gaps;
 mod grid;
 mod limit;
 mod mask;
@@ -10,7 +12,9 @@ pub(crate) mod pixels;
 mod preparation;
 mod source;
 mod stamps;
+pub(crate) mod stretches;
 pub(crate) mod table;
+mod timeline;
 mod values;
 
 use std::ops::Range;
@@ -19,6 +23,7 @@ use nalgebra::DMatrix;
 use rayon::prelude::*;
 
 pub use camera::{Sound, Stack, Video};
+pub(crate) use clock::Clock;
 pub(crate) use columns::{find_columns, match_channels};
 pub(crate) use limit::check_memory;
 pub use mask::Mask;
@@ -26,6 +31,7 @@ pub use preparation::{Crop, Preparation, Size};
 pub use source::Source;
 pub use stamps::Stamps;
 pub use table::Table;
+pub(crate) use timeline::Timeline;
 pub use values::{Depth, Scalar, Values};
 pub(crate) use values::{with_depth, with_values};
 

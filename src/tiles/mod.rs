@@ -40,8 +40,8 @@ pub use noise::noise_level;
 use crate::error::{Error, Result};
 use crate::linalg::quantile;
 use crate::progress::Progress;
+use crate::sequence::stretches::representative;
 use crate::sequence::{Sequence, check_memory, describe_shape};
-use crate::stretches::representative;
 use passes::{Noisy, Tile};
 use units::{Units, image_shape};
 

@@ -9,9 +9,9 @@ use image::{AnimationDecoder, DynamicImage};
 use rayon::prelude::*;
 
 use super::{frame, unreadable};
-use crate::disk;
 use crate::error::Result;
 use crate::io::clip::{Clip, ReadAhead, check_frame_size};
+use crate::io::disk;
 use crate::io::pace::rate_of;
 use crate::io::raster::Raster;
 use crate::sequence::calendar::Calendar;

@@ -8,8 +8,8 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use crate::disk::Process;
 use crate::error::{Error, Result};
+use crate::io::disk::Process;
 
 /// A command that prints errors only.
 pub(super) fn command(program: &str) -> Command {

@@ -8,12 +8,12 @@ use super::training::Training;
 use super::trial::Trial;
 use super::{MOST_KEPT_WIDE, paper};
 use crate::error::Result;
-use crate::gaps::interpolated;
 use crate::inverse::{InverseMap, KernelKind, Recipe};
 use crate::model::Settings;
 use crate::progress::Progress;
 use crate::sequence::Sequence;
-use crate::timeline::Timeline;
+use crate::sequence::Timeline;
+use crate::sequence::gaps::interpolated;
 
 /// The principal axes that f needs.
 const AXES: usize = 32;
@@ -42,10 +42,7 @@ fn choose(trial: &Trial, settings: &Settings) -> Result<Recipe> {
 }
 
 /// The latents of `sequences`, d×T each, and the settings that were chosen.
-pub(in crate::model) fn embed(
-    sequences: &[Sequence],
-    settings: &Settings,
-) -> Result<(Vec<DMatrix<f64>>, Settings)> {
+pub(crate) fn embed(sequences: &[Sequence], settings: &Settings) -> Result<(Vec<DMatrix<f64>>, Settings)> {
     let all = Training::new(sequences, false)?;
     let complete =
         sequences.iter().map(|sequence| interpolated(sequence, &all.fallback)).collect::<Result<Vec<_>>>()?;
@@ -61,14 +58,15 @@ pub(in crate::model) fn embed(
         settings.scaling,
     )?;
     settings.progress.advance("choosing the map", 0, 2)?;
-    let (recipe, lesson) = rayon::join(|| choose(&prepared.trial(axes)?, settings), || prepared.lesson(axes));
-    let (recipe, lesson) = (recipe?, lesson?);
+    let (recipe, projected) =
+        rayon::join(|| choose(&prepared.trial(axes)?, settings), || prepared.projected(axes));
+    let (recipe, projected) = (recipe?, projected?);
     settings.progress.advance("choosing the map", 1, 2)?;
-    let inputs = lesson.inputs(&all.filled, recipe.components);
+    let inputs = projected.inputs(&all.filled, recipe.components);
     let map = InverseMap::fit(&inputs, &recipe, &settings.progress)?;
     // Long gaps cut the training stretches, and then they no longer match the sequences.
     let inputs =
-        if all.len() == timeline.len() { inputs } else { lesson.inputs(&complete, recipe.components) };
+        if all.len() == timeline.len() { inputs } else { projected.inputs(&complete, recipe.components) };
     Ok((
         inputs.iter().map(|inputs| map.apply(inputs)).collect(),
         settings.with_recipe(&recipe, prepared.scaling),

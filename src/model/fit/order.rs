@@ -13,7 +13,7 @@ use crate::prior::{Autoregression, windows};
 /// The most numbers in a state that is chosen automatically.
 const LARGEST_STATE: usize = 64;
 /// What one more number in the state must earn, in nats a frame.
-const RENT: f64 = 0.01;
+const PENALTY: f64 = 0.01;
 
 /// The best of `orders` for these latents, and its held-out cost in nats a frame.
 fn best_order(train: &[DMatrix<f64>], held: &[DMatrix<f64>], orders: &[usize]) -> Result<(usize, f64)> {
@@ -36,7 +36,7 @@ fn best_order(train: &[DMatrix<f64>], held: &[DMatrix<f64>], orders: &[usize]) -
         let errors = side_by_side([&DMatrix::identity(dim, dim), &-fit.coefficients]);
         let factor = cholesky(&(fit.noise + DMatrix::identity(dim, dim) * LEAST_VARIANCE))?;
         let misfit = solve_cholesky(&factor, mul_tr(&mul(&errors, &corner(&tested)), &errors)).trace();
-        let cost = 0.5 * (log_determinant(&factor) + misfit) + RENT * (dim * order) as f64;
+        let cost = 0.5 * (log_determinant(&factor) + misfit) + PENALTY * (dim * order) as f64;
         if cost < best.1 {
             best = (order, cost);
         }

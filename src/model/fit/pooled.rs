@@ -11,10 +11,10 @@ use crate::error::Result;
 use crate::generator::{Atlas, Interpolator, LEAST_VARIANCE};
 use crate::inverse::{InverseMap, Recipe};
 use crate::linalg::side_by_side;
+use crate::model::process::{Prior, Process};
 use crate::model::whole::{Map, Whole};
 use crate::model::{DynamicsKind, Settings};
-use crate::prior::{Manner, Offsets, Successors, lag, roughness};
-use crate::process::{Motion, Process};
+use crate::prior::{Offsets, Successors, Transitions, lag};
 use crate::sequence::Sequence;
 
 /// The weight of all classes' offsets, beside a class's own, in its covariances.
@@ -29,7 +29,6 @@ pub(crate) struct Common {
     atlas: Atlas,
     settings: Settings,
     prepared: Prepared,
-    roughness: f64,
     /// For each class, the latents of each of its stretches.
     pub latents: Vec<Vec<DMatrix<f64>>>,
 }
@@ -38,18 +37,18 @@ impl Common {
     pub fn fit(classes: &[Training], scaling: Scaling, settings: &Settings) -> Result<Self> {
         let stretches: Vec<Sequence> = classes.iter().flat_map(|class| class.filled.clone()).collect();
         let prepared = Prepared::new(&stretches, Some(scaling))?;
-        let lesson = prepared.lesson(settings.dim.unwrap_or(MOST_SUCCESSORS))?;
-        let rank = lesson.principal[0].nrows();
+        let projected = prepared.projected(settings.dim.unwrap_or(MOST_SUCCESSORS))?;
+        let rank = projected.principal[0].nrows();
         let dim = settings.dim.unwrap_or(rank.min(MOST_SUCCESSORS));
         let recipe = Recipe::principal(dim, dim.min(rank), 0);
-        let map = InverseMap::fit(&lesson.principal, &recipe, &settings.progress)?;
-        let paths: Vec<DMatrix<f64>> = lesson.principal.iter().map(|stretch| map.apply(stretch)).collect();
-        let (narrow, zero) = (lesson.basis.units.is_narrow(), DMatrix::zeros(dim, dim));
+        let map = InverseMap::fit(&projected.principal, &recipe, &settings.progress)?;
+        let paths: Vec<DMatrix<f64>> = projected.principal.iter().map(|stretch| map.apply(stretch)).collect();
+        let (narrow, zero) = (projected.basis.keeps_channels(), DMatrix::zeros(dim, dim));
         let atlas = Atlas {
-            tail: TAIL.into(),
+            freedom: TAIL.into(),
             ..super::build::linear_atlas(
                 side_by_side(&paths),
-                side_by_side(&lesson.coordinates),
+                side_by_side(&projected.coordinates),
                 &zero,
                 narrow,
             )?
@@ -61,8 +60,7 @@ impl Common {
                 dynamics: Some(DynamicsKind::Successors),
                 ..settings.with_recipe(&recipe, scaling)
             },
-            roughness: roughness(&lesson.coordinates),
-            basis: lesson.basis,
+            basis: projected.basis,
             map,
             atlas,
             prepared,
@@ -71,7 +69,7 @@ impl Common {
 
     /// A model for each class, and the settings that describe them.
     pub fn models(self) -> Result<(Vec<Whole>, Settings)> {
-        let remainder = if self.basis.units.is_narrow() {
+        let remainder = if self.basis.keeps_channels() {
             LEAST_VARIANCE
         } else {
             self.prepared.trial(self.basis.len())?.remainder()
@@ -81,13 +79,7 @@ impl Common {
             map: Map::Tuned(self.map.clone()),
             frames: Interpolator::new(side_by_side(paths)),
             timeline: successors.graph.timeline.clone(),
-            process: Process {
-                motion: Motion::Successors(Box::new(successors)),
-                atlas: self.atlas.clone(),
-                unscented: None,
-                remainder,
-            },
-            roughness: self.roughness,
+            process: Process::new(Prior::Successors(successors.into()), self.atlas.clone(), remainder),
             normal: None,
         };
         Ok((dynamics(&self.latents)?.into_iter().zip(&self.latents).map(whole).collect(), self.settings))
@@ -98,14 +90,19 @@ impl Common {
 pub(crate) fn dynamics(classes: &[Vec<DMatrix<f64>>]) -> Result<Vec<Successors>> {
     let lag = lag(&classes.concat());
     let offsets: Vec<Offsets> =
-        classes.par_iter().map(|paths| Offsets::new(paths, lag, Manner::LOOSE.focus)).collect();
+        classes.par_iter().map(|paths| Offsets::new(paths, lag, Transitions::LOOSE.focus)).collect();
     let moments: Vec<DMatrix<f64>> = offsets.iter().map(Offsets::moment).collect();
     let shared = moments.iter().sum::<DMatrix<f64>>() / moments.len() as f64;
     offsets
         .par_iter()
         .zip(&moments)
         .map(|(offsets, own)| {
-            Successors::fit(offsets, &shared, &(&shared * POOLING + own * (1.0 - POOLING)), Manner::LOOSE)
+            Successors::fit(
+                offsets,
+                &shared,
+                &(&shared * POOLING + own * (1.0 - POOLING)),
+                Transitions::LOOSE,
+            )
         })
         .collect()
 }

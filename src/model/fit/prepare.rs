@@ -1,6 +1,6 @@
 //! Training stretches in model units, from which trials and the final fit both start.
 
-use super::build::Lesson;
+use super::build::Projected;
 use super::trial::Trial;
 use crate::basis::{Basis, Reduced, Scaling, Units};
 use crate::error::Result;
@@ -9,8 +9,10 @@ use crate::sequence::Sequence;
 
 pub(super) struct Prepared {
     pub scaling: Scaling,
-    units: Units,
-    reduced: Vec<Reduced>,
+    pub units: Units,
+    pub reduced: Vec<Reduced>,
+    /// The channels that are known inputs.
+    pub inputs: Vec<usize>,
 }
 
 impl Prepared {
@@ -27,16 +29,21 @@ impl Prepared {
             }
         };
         let units = Units::fit(stretches, scaling)?;
-        Ok(Self { reduced: stretches.iter().map(|stretch| units.reduce(stretch)).collect(), units, scaling })
+        Ok(Self {
+            reduced: stretches.iter().map(|stretch| units.reduce(stretch)).collect(),
+            units,
+            scaling,
+            inputs: Vec::new(),
+        })
     }
 
     /// Most of the frames, in a basis of at most so many `axes`, with the rest held out.
-    pub fn trial(&self, axes: usize) -> Result<Trial> {
-        Trial::new(&self.units, &self.reduced, axes)
+    pub fn trial(&self, axes: usize) -> Result<Trial<'static>> {
+        Trial::new(self, axes, None)
     }
 
     /// All of the frames, in a basis of at most so many `axes`.
-    pub fn lesson(&self, axes: usize) -> Result<Lesson> {
-        Ok(Lesson::new(Basis::fit(self.units.clone(), &self.reduced, axes)?, &self.reduced))
+    pub fn projected(&self, axes: usize) -> Result<Projected> {
+        Ok(Projected::new(Basis::fit(self.units.clone(), &self.reduced, axes, &self.inputs)?, &self.reduced))
     }
 }

@@ -1,12 +1,17 @@
 //! Chooses a model's parts by how well held-out stretches are predicted.
 //!
-//! The kernel is chosen by held-out evidence, and the dynamics by the error of forecasts many steps ahead.
+//! The simplest model that the settings allow holds the place, and each of the others challenges it in turn.
+
+use nalgebra::DVector;
+use rayon::prelude::*;
 
 use super::build::{MOST_LINEAR, Plan};
 use super::order::{choose_order, choose_size};
+use super::screen::looks_curved;
 use super::trial::{Trial, Tried};
 use crate::error::Result;
 use crate::inverse::{Choices, KernelKind, Recipe, tune};
+use crate::model::whole::Map;
 use crate::model::{DynamicsKind, Settings};
 use crate::prior::lag;
 
@@ -17,14 +22,18 @@ const MOST_GPDM: usize = 18;
 pub(super) const MOST_SUCCESSORS: usize = 48;
 /// The held-out evidence, in nats a frame, by which a plan must beat a simpler one.
 const MARGIN: f64 = 0.05;
+/// A GPDM of more latents than this is too sparse in its space to be worth trying unasked.
+const MOST_SCREENED: usize = 8;
+/// Forecasts are clearly better once their errors' log ratio is this many standard errors below zero.
+const CLEAR: f64 = 2.0;
 
 /// The earlier frames that f must read: one or two channels do not determine the state.
 fn delays(trial: &Trial, settings: &Settings, kernel: KernelKind) -> usize {
-    let (rank, dim) = (trial.lesson.principal[0].nrows(), settings.dim.unwrap_or(0));
+    let (rank, dim) = (trial.projected.principal[0].nrows(), settings.dim.unwrap_or(0));
     let needed =
         dim > rank || (kernel == KernelKind::Gaussian && rank <= 2 && (settings.dim.is_none() || rank == 1));
     settings.delays.unwrap_or(if needed {
-        (2 * lag(&trial.lesson.principal)).max(2 * dim.div_ceil(rank)).min(64)
+        (2 * lag(&trial.projected.principal)).max(2 * dim.div_ceil(rank)).min(64)
     } else {
         0
     })
@@ -38,7 +47,7 @@ pub(super) fn tuned(
     dim: Option<usize>,
 ) -> Result<(Recipe, f64)> {
     tune(
-        &trial.lesson.principal,
+        &trial.projected.principal,
         &trial.principal,
         kernel,
         delays(trial, settings, kernel),
@@ -50,24 +59,22 @@ pub(super) fn tuned(
 /// The kernels that the settings and the amount of data allow.
 pub(super) fn allows(trial: &Trial, settings: &Settings, kernel: KernelKind) -> bool {
     let fixed = settings.kernel.or(settings.width.map(|_| KernelKind::Gaussian));
-    let curved = trial.lesson.len() >= FEWEST_FOR_CURVES && settings.dim.is_none_or(|dim| dim <= 8);
+    let curved = trial.projected.len() >= FEWEST_FOR_CURVES && settings.dim.is_none_or(|dim| dim <= 8);
     fixed.map_or(kernel == KernelKind::Linear || curved, |fixed| fixed == kernel)
 }
 
 /// The linear kernel, with these dynamics.
-pub(super) fn flat(trial: &Trial, settings: &Settings, dynamics: DynamicsKind) -> Result<Tried> {
-    let (train, rank) = (&trial.lesson.principal, trial.lesson.principal[0].nrows());
+fn flat(trial: &Trial, settings: &Settings, dynamics: DynamicsKind) -> Result<Tried> {
+    let (train, rank) = (&trial.projected.principal, trial.projected.principal[0].nrows());
     let (components, delays) =
         (settings.components.unwrap_or(rank).min(rank), delays(trial, settings, KernelKind::Linear));
     let (dim, order) = match (dynamics, settings.dim) {
         (DynamicsKind::Successors, dim) => {
-            (dim.unwrap_or(components.min(MOST_SUCCESSORS).min(trial.lesson.len().div_ceil(2))), 1)
+            (dim.unwrap_or(components.min(MOST_SUCCESSORS).min(trial.projected.len().div_ceil(2))), 1)
         }
         (DynamicsKind::Gpdm, dim) => (dim.unwrap_or(components.min(MOST_GPDM)), settings.order.unwrap_or(2)),
-        (DynamicsKind::Linear, Some(dim)) if dim > rank => (dim, settings.order.unwrap_or(1)),
-        (DynamicsKind::Linear, dim) => {
-            choose_size(train, &trial.principal, components.min(MOST_LINEAR), settings.order, dim)?
-        }
+        (_, Some(dim)) if dim > rank => (dim, settings.order.unwrap_or(1)),
+        (_, dim) => choose_size(train, &trial.principal, components.min(MOST_LINEAR), settings.order, dim)?,
     };
     let recipe = match settings.lambda.or(settings.momentum).or(settings.jitter) {
         Some(_) => tuned(trial, settings, KernelKind::Linear, Some(dim))?.0,
@@ -77,7 +84,19 @@ pub(super) fn flat(trial: &Trial, settings: &Settings, dynamics: DynamicsKind) -
             delays,
         ),
     };
-    let longest = trial.lesson.principal.iter().map(|stretch| stretch.ncols()).max().unwrap_or(0);
+    let is_driven = trial.sensed.as_ref().is_some_and(|sensed| !sensed.series.inputs.is_empty());
+    if settings.order.is_none() && dim <= MOST_SCREENED && (dynamics == DynamicsKind::Gpdm || is_driven) {
+        // One latent needs its past to make up a state, and several may already be one.
+        let orders = match (dynamics, dim) {
+            (DynamicsKind::Gpdm, 1) => [2, 4],
+            (DynamicsKind::Gpdm, _) => [1, 2],
+            _ => [2, (8 / dim).max(3)],
+        };
+        let attempt = |order: usize| trial.attempt(Plan::new(settings, recipe, dynamics, order));
+        let (short, long) = rayon::join(|| attempt(orders[0]), || attempt(orders[1]));
+        return challenged(trial, short?, long);
+    }
+    let longest = trial.projected.principal.iter().map(|stretch| stretch.ncols()).max().unwrap_or(0);
     let open =
         dynamics == DynamicsKind::Linear && settings.order.is_none() && longest >= 6 && dim <= MOST_LINEAR;
     // Least squares misjudges the order under noise. Dynamics that model the noise mostly need two.
@@ -96,7 +115,7 @@ fn curved(trial: &Trial, settings: &Settings, dynamics: DynamicsKind) -> Result<
     let recipe = tuned(trial, settings, KernelKind::Gaussian, settings.dim)?.0;
     let map = trial.map(&recipe)?;
     settings.progress.check()?;
-    let [train, held] = [&trial.lesson.principal, &trial.principal]
+    let [train, held] = [&trial.projected.principal, &trial.principal]
         .map(|all| all.iter().map(|stretch| map.apply(stretch)).collect::<Vec<_>>());
     let order = match settings.order {
         Some(order) => order,
@@ -106,46 +125,120 @@ fn curved(trial: &Trial, settings: &Settings, dynamics: DynamicsKind) -> Result<
     trial.attempt_with(Plan::new(settings, recipe, dynamics, order), map)
 }
 
-/// The best plan that the settings allow. Successors and charts would give a training frame its own
-/// noise back, so for `denoising` they are used only if they are asked for.
-pub(crate) fn select(trial: &Trial, settings: &Settings, denoising: bool, is_video: bool) -> Result<Tried> {
-    let (progress, [linear, gaussian]) = (
-        &settings.progress,
-        [KernelKind::Linear, KernelKind::Gaussian].map(|kernel| allows(trial, settings, kernel)),
-    );
-    let open = settings.dynamics.is_none() && settings.order.is_none() && linear;
-    if settings.dynamics == Some(DynamicsKind::Successors) {
-        return flat(trial, settings, DynamicsKind::Successors);
+/// The logarithm of the `rival`'s squared forecast error over the `best`'s, and its standard error.
+fn log_ratio(trial: &Trial, best: &Tried, rival: &Tried) -> Result<(f64, f64)> {
+    let (ours, theirs) = rayon::join(|| trial.forecast_errors(best), || trial.forecast_errors(rival));
+    let [ours, theirs] = [ours?, theirs?].map(|errors| DVector::from_column_slice(errors).add_scalar(1e-30));
+    let shares = &theirs / theirs.mean() - &ours / ours.mean();
+    // Neighbouring forecasts overlap, so they count as half as many.
+    Ok(((theirs.mean() / ours.mean()).ln(), (2.0 * shares.variance() / shares.len() as f64).sqrt()))
+}
+
+/// The better of the two. A rival wins by clearly better forecasts, or else on its held-out log score
+/// for each value: that of one step, plus that of many steps at its least favourable. One that
+/// these frames cannot support is simply not chosen.
+fn challenged(trial: &Trial, best: Tried, rival: Result<Tried>) -> Result<Tried> {
+    let Ok(rival) = rival else { return Ok(best) };
+    let gain = rival.evidence - best.evidence - MARGIN;
+    if trial.is_warm {
+        return Ok(if gain > 0.0 { rival } else { best });
     }
-    let dynamics = settings.dynamics.unwrap_or(DynamicsKind::Linear);
-    if !linear {
-        return curved(trial, settings, dynamics);
+    let Ok((ratio, error)) = log_ratio(trial, &best, &rival) else { return Ok(best) };
+    let each = gain / trial.projected.basis.rank() as f64;
+    let wins = (ratio + CLEAR * error < 0.0 && each - 2.0 * ratio > 0.0)
+        || (each > 0.0 && each > 0.5 * (ratio + error) && ratio < CLEAR * error + 0.1);
+    Ok(if wins { rival } else { best })
+}
+
+/// A GPDM over the latents of `best`, or over a series' own channels, unless a quick test rules it out.
+fn screened_gpdm(trial: &Trial, settings: &Settings, best: &Tried) -> Result<Option<Tried>> {
+    let is_driven = !best.built.process.input_channels().is_empty();
+    let is_curved = best.plan.recipe.kernel == KernelKind::Gaussian;
+    if settings.dim.unwrap_or(if is_curved { best.plan.recipe.dim } else { trial.projected.basis.rank() })
+        > MOST_SCREENED
+    {
+        return Ok(None);
+    }
+    let paths = [&trial.projected.principal, &trial.principal];
+    if !is_curved || trial.sensed.is_some() && paths[0][0].nrows() <= MOST_SCREENED {
+        let [train, held] = paths.map(|all| {
+            all.iter().map(|own| own.rows(0, own.nrows().min(MOST_SCREENED)).into()).collect::<Vec<_>>()
+        });
+        let is_offered =
+            allows(trial, settings, KernelKind::Linear) && (is_driven || looks_curved(&train, &held)?);
+        return is_offered.then(|| flat(trial, settings, DynamicsKind::Gpdm)).transpose();
+    }
+    let Map::Tuned(map) = &best.built.map else { return Ok(None) };
+    let [train, held] = paths.map(|all| all.iter().map(|stretch| map.apply(stretch)).collect::<Vec<_>>());
+    let plan = Plan::new(settings, best.plan.recipe, DynamicsKind::Gpdm, 2);
+    looks_curved(&train, &held)?.then(|| trial.attempt_with(plan, map.clone())).transpose()
+}
+
+/// The best plan that the settings allow. Successors and charts would give a training frame its own
+/// noise back, so for denoising they are used only if they are asked for.
+pub(crate) fn select(trial: &Trial, settings: &Settings, is_video: bool) -> Result<Tried> {
+    let progress = &settings.progress;
+    let denoising = trial.is_warm;
+    let linear = allows(trial, settings, KernelKind::Linear);
+    let undriven = settings.inputs.is_empty();
+    let gaussian = allows(trial, settings, KernelKind::Gaussian) && undriven && !denoising;
+    let open = settings.dynamics.is_none() && settings.order.is_none();
+    let dynamics = settings.wanted_dynamics().unwrap_or(DynamicsKind::Linear);
+    match (dynamics, &trial.sensed) {
+        (DynamicsKind::Chains, Some(sensed)) => return trial.attempt_chains(sensed, settings),
+        (DynamicsKind::Successors, _) => return flat(trial, settings, dynamics),
+        _ if !linear => return curved(trial, settings, dynamics),
+        _ => {}
     }
     progress.advance("choosing the model", 0, 3)?;
     // The kernel is judged under linear dynamics, which are quick to fit.
-    let (best, rival) = rayon::join(
-        || flat(trial, settings, DynamicsKind::Linear),
-        || (gaussian && !denoising).then(|| curved(trial, settings, DynamicsKind::Linear)),
-    );
+    let attempt = |family: usize| match family {
+        0 => trial
+            .sensed
+            .as_ref()
+            .filter(|_| settings.allows_chains())
+            .map(|sensed| trial.attempt_chains(sensed, settings)),
+        1 => Some(flat(trial, settings, DynamicsKind::Linear)),
+        _ => gaussian.then(|| curved(trial, settings, DynamicsKind::Linear)),
+    };
+    let mut tried: Vec<Option<Result<Tried>>> = (0..3).into_par_iter().map(attempt).collect();
     progress.advance("choosing the model", 2, 3)?;
-    let best = best?;
-    // A candidate that these frames cannot support is simply not chosen.
-    if let Some(Ok(rival)) = rival
-        && rival.evidence > best.evidence + MARGIN
+    let bent = tried.pop().flatten().and_then(Result::ok);
+    let mut best = tried.pop().flatten().unwrap_or_else(|| flat(trial, settings, DynamicsKind::Linear));
+    if let Some(bent) =
+        bent.filter(|bent| best.as_ref().is_ok_and(|best| bent.evidence > best.evidence + MARGIN))
     {
-        return if dynamics == DynamicsKind::Linear { Ok(rival) } else { curved(trial, settings, dynamics) };
+        best = Ok(bent);
     }
+    let mut best = match tried.pop().flatten() {
+        Some(chains) => challenged(trial, chains?, best)?,
+        None => best?,
+    };
+    let is_curved = best.plan.recipe.kernel == KernelKind::Gaussian;
     if dynamics == DynamicsKind::Gpdm {
-        return flat(trial, settings, dynamics);
+        let straight = flat(trial, settings, dynamics);
+        return match is_curved {
+            true if trial.projected.basis.rank() > MOST_SCREENED => curved(trial, settings, dynamics),
+            true => challenged(trial, straight?, curved(trial, settings, dynamics)),
+            false => straight,
+        };
     }
-    if !open || denoising {
+    if !open {
         return Ok(best);
     }
-    let rival = flat(trial, settings, DynamicsKind::Successors)?;
+    if let Some(rival) = screened_gpdm(trial, settings, &best).transpose() {
+        best = challenged(trial, best, rival)?;
+    }
     progress.check()?;
-    let horizon = (8 * lag(&trial.lesson.principal)).max(16);
-    let error = |tried: &Tried| trial.forecast_errors(&tried.built.process, horizon);
-    let (ours, theirs) = (error(&best)?, error(&rival)?);
-    // Only successors keep a video's motion alive, so there they need not forecast better to win.
-    Ok(if theirs < ours * if is_video { 1.5 } else { 0.9 } { rival } else { best })
+    if denoising || !undriven || settings.update.is_some() || best.plan.recipe.kernel == KernelKind::Gaussian
+    {
+        return Ok(best);
+    }
+    let Ok(rival) = flat(trial, settings, DynamicsKind::Successors) else { return Ok(best) };
+    progress.check()?;
+    if is_video {
+        // Only successors keep a video's motion alive, so there they need not forecast better to win.
+        return Ok(if log_ratio(trial, &best, &rival)?.0 < 1.5f64.ln() { rival } else { best });
+    }
+    challenged(trial, best, Ok(rival))
 }

@@ -1,19 +1,29 @@
 //! Checks the training sequences, and makes complete stretches of them.
 
 use crate::error::{Error, Result};
-use crate::gaps::{interpolated, without_spikes};
 use crate::progress::Progress;
+use crate::sequence::gaps::interpolated;
+use crate::sequence::stretches::{Stretch, representative, spread_out};
 use crate::sequence::{Sequence, count};
-use crate::stretches::representative;
 
 /// A fifth is held out, and the rest must still show a few transitions.
 const FEWEST_FRAMES: usize = 6;
 /// A longer run of wholly missing frames ends a stretch: a line drawn across it would teach false dynamics.
 const LONGEST_BRIDGE: usize = 2;
-/// Past so many steps, a longer gap tells a model nothing more.
-pub(crate) const LONGEST_GAP: usize = 256;
-/// A series value whose confidence is below this is not learned from.
-const LEAST_CONFIDENCE: f32 = 0.5;
+/// A model of the series fills gaps far better than a line does, and so longer ones.
+const LONGEST_FILL: usize = 32;
+/// A series is kept in so few stretches that each can show its seasons.
+const SERIES_STRETCHES: usize = 3;
+
+/// The sequence with its far stamps brought nearer, if its time grid would be mostly empty.
+pub(crate) fn compact(sequence: &Sequence) -> Result<Sequence> {
+    const LONGEST_GAP: usize = 256;
+    let span = sequence.source.steps.as_ref().and_then(|steps| Some(steps.last()?.saturating_sub(steps[0])));
+    match sequence.image_shape().is_none() && span.is_some_and(|span| span <= 4 * sequence.len()) {
+        true => Ok(sequence.clone()),
+        false => sequence.with_gaps_up_to(LONGEST_GAP),
+    }
+}
 
 /// The sequences on their time grids, once they are known to be of one kind and long enough.
 pub(crate) fn checked(sequences: &[Sequence]) -> Result<Vec<Sequence>> {
@@ -30,38 +40,20 @@ pub(crate) fn checked(sequences: &[Sequence]) -> Result<Vec<Sequence>> {
                 "{name} has {frames}; a model needs 2 in each sequence and {FEWEST_FRAMES} in all"
             )));
         }
-        sequence.with_gaps_up_to(LONGEST_GAP)?.on_grid()
+        compact(&sequence)?.on_grid()
     };
     sequences.iter().map(check).collect()
 }
 
-/// The series with the values that should not be learned from marked as missing.
-fn trusted(series: &Sequence) -> Result<Sequence> {
-    let Some(confidence) = &series.source.confidence else { return Ok(series.clone()) };
-    let (mut values, width) = (series.values().to_vec::<f64>(), series.width());
-    for channel in 0..width {
-        // A point that is seldom sure is judged by its own standard, so that some of it remains.
-        let bar = LEAST_CONFIDENCE.min(crate::linalg::quantile(
-            confidence[channel..].iter().step_by(width).map(|&value| value.into()),
-            0.5,
-        ) as f32);
-        (channel..values.len())
-            .step_by(width)
-            .filter(|&i| confidence[i] < bar)
-            .for_each(|i| values[i] = f64::NAN);
-    }
-    series.with_values(values)
-}
-
-/// The runs of `sequence` that lie between its longer gaps.
-fn runs(sequence: &Sequence) -> Vec<Sequence> {
+/// The runs of `sequence` that lie between its gaps of more than `longest` frames.
+fn runs(sequence: &Sequence, longest: usize) -> Vec<Sequence> {
     if !sequence.has_gaps() {
         return vec![sequence.clone()];
     }
     let seen: Vec<usize> = (0..sequence.len())
         .filter(|&t| sequence.frame::<f32>(t).iter().any(|value| !value.is_nan()))
         .collect();
-    let runs = seen.chunk_by(|a, b| b - a <= LONGEST_BRIDGE + 1).filter(|run| run.len() > 1);
+    let runs = seen.chunk_by(|a, b| b - a <= longest + 1).filter(|run| run.len() > 1);
     let runs: Vec<Sequence> = runs.map(|run| sequence.slice(run[0]..run[run.len() - 1] + 1)).collect();
     // Where frames are so sparse that few runs remain, bridging is the lesser evil.
     if 2 * runs.iter().map(Sequence::len).sum::<usize>() < seen.len() { vec![sequence.clone()] } else { runs }
@@ -78,15 +70,14 @@ pub(crate) struct Training {
 }
 
 impl Training {
-    /// From [`checked`] sequences. A series' spikes are left out if they are known to be `faults`;
-    /// otherwise they may be the very thing to learn.
-    pub fn new(sequences: &[Sequence], faults: bool) -> Result<Self> {
+    /// From [`checked`] sequences. If their gaps `will_be_filled` by a model, longer ones are kept.
+    pub fn new(sequences: &[Sequence], will_be_filled: bool) -> Result<Self> {
         let (name, width, is_image) =
             (sequences[0].name(), sequences[0].width(), sequences[0].image_shape().is_some());
         let mut seen = Vec::new();
         for sequence in sequences {
-            let sequence = if is_image { sequence.clone() } else { trusted(sequence)? };
-            seen.extend(runs(&if faults && !is_image { without_spikes(&sequence)? } else { sequence }));
+            let sequence = if is_image { sequence.clone() } else { sequence.trusted()? };
+            seen.extend(runs(&sequence, if will_be_filled { LONGEST_FILL } else { LONGEST_BRIDGE }));
         }
         if seen.iter().map(Sequence::len).sum::<usize>() < FEWEST_FRAMES {
             return Err(Error::Data(format!(
@@ -135,14 +126,6 @@ impl Training {
         self.filled.iter().map(Sequence::len).sum()
     }
 
-    /// The share of values that are missing.
-    pub fn missing_share(&self) -> f64 {
-        let missing = |stretch: &Sequence| {
-            stretch.values().to_vec::<f32>().iter().filter(|value| value.is_nan()).count()
-        };
-        self.seen.iter().map(missing).sum::<usize>() as f64 / (self.len() * self.seen[0].width()) as f64
-    }
-
     /// Representative stretches of at most `most` frames and `bytes` bytes.
     pub fn within(&self, most: usize, bytes: f64, progress: &Progress) -> Result<Self> {
         let frame_bytes = self.filled[0].width() * self.filled[0].values().depth().bytes();
@@ -153,11 +136,12 @@ impl Training {
                 "{FEWEST_FRAMES} frames are past the limit that --budget sets; raise it to {needed}, or use --size"
             )));
         }
-        let stretches =
-            representative(&self.filled.iter().map(Sequence::len).collect::<Vec<_>>(), most.min(affordable));
-        let cut = |all: &[Sequence]| {
-            stretches.iter().map(|stretch| all[stretch.sequence].slice(stretch.frames.clone())).collect()
+        let lengths: Vec<usize> = self.filled.iter().map(Sequence::len).collect();
+        let stretches = match self.filled[0].image_shape() {
+            Some(_) => representative(&lengths, most.min(affordable)),
+            None => spread_out(&lengths, most.min(affordable), SERIES_STRETCHES),
         };
+        let cut = |all: &[Sequence]| Stretch::cut(&stretches, all);
         let kept = Self { seen: cut(&self.seen), filled: cut(&self.filled), fallback: Vec::new() };
         if kept.len() < self.len() {
             let cure = if affordable < most { "; raise --budget to keep more" } else { "" };

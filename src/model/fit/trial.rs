@@ -1,33 +1,54 @@
 //! Fits a plan to most of the frames, and measures it on the stretches that were held out.
 
+use std::sync::{Arc, OnceLock};
+
 use nalgebra::DMatrix;
 use rayon::prelude::*;
 
-use super::build::{Built, Calibration, Lesson, Plan};
-use crate::basis::{Basis, Measurement, Reduced, Units};
+use super::build::{Built, Calibration, Plan, Projected, Sensed};
+use super::chains::Summed;
+use super::polish::Budget;
+use super::prepare::Prepared;
+use crate::basis::{Basis, Measurement, Reduced};
 use crate::error::Result;
 use crate::gaussian::log_student;
 use crate::generator::LEAST_VARIANCE;
+use crate::inference::Term;
 use crate::inverse::{InverseMap, Recipe};
 use crate::linalg::{evenly_spaced, quantile};
-use crate::process::{Forward, Normal, Process, Term, Watch};
+use crate::model::novelty::{Normal, Watch};
+use crate::model::process::{Process, Purpose, Run, Wanted};
+use crate::model::{DynamicsKind, Settings};
+use crate::prior::lag;
 use crate::progress::Progress;
-use crate::stretches::{Stretch, representative, split};
+use crate::sensor::unwrap_angle;
+use crate::sequence::stretches::{Stretch, representative, split, split_at_ends, spread_out};
+use crate::sequence::{Clock, Sequence};
 
 /// Evidence is measured on this many held-out frames at most. A wide frame says more, and costs more.
 const MOST_SCORED_NARROW: usize = 600;
 const MOST_SCORED_WIDE: usize = 256;
-/// Forecasts are made from this many moments, each after a few frames have been seen.
+/// Forecasts are made from this many moments, of up to this many steps, each by so many paths.
 const FORECASTS: usize = 16;
-const LEAD_IN: usize = 8;
+const LONGEST_FORECAST: usize = 96;
 const PATHS: usize = 48;
+/// The frames that are seen before a forecast within a new sequence.
+const LEAD_IN: usize = 8;
+/// The training frames that are seen before the held-out end of a series: by chains, and by dynamics of a short memory.
+const CONTEXT: [usize; 2] = [1024, 64];
 
-pub(crate) struct Trial {
-    pub lesson: Lesson,
+pub(crate) struct Trial<'a> {
+    pub projected: Projected,
     /// The held-out stretches, as f reads them and as measurements.
     pub principal: Vec<DMatrix<f64>>,
     held: Vec<Vec<Measurement>>,
     reduced: Vec<Reduced>,
+    pub(super) sensed: Option<Sensed<'a>>,
+    /// Of a series: the training stretches with their gaps, and the frames before each held-out end.
+    seen: Vec<Sequence>,
+    contexts: Vec<Vec<Measurement>>,
+    /// Whether evidence is measured with that context, as suits smoothing the series itself.
+    pub is_warm: bool,
 }
 
 /// A plan, fitted and calibrated.
@@ -37,49 +58,107 @@ pub(crate) struct Tried {
     pub calibration: Calibration,
     /// The held-out log evidence, in nats a frame.
     pub evidence: f64,
+    errors: OnceLock<Vec<f64>>,
 }
 
-impl Trial {
-    /// Splits reduced stretches, and fits a basis of at most `axes` axes to the larger part.
-    pub fn new(units: &Units, reduced: &[Reduced], axes: usize) -> Result<Self> {
-        let (train, held) = split(&reduced.iter().map(|stretch| stretch.summaries.len()).collect::<Vec<_>>());
-        let cut = |stretches: Vec<Stretch>| {
-            stretches
-                .into_iter()
-                .map(|stretch| reduced[stretch.sequence].slice(stretch.frames))
-                .collect::<Vec<_>>()
+/// The degrees of freedom that best suit `terms`, and the nats that they gain over the `present` ones.
+pub(super) fn best_freedom(terms: &[Term], present: f64) -> (f64, f64) {
+    let fit = |freedom: f64| {
+        terms.iter().map(|term| log_student(0.0, term.seen, freedom)(term.distance)).sum::<f64>()
+    };
+    let rivals = [3.0, 5.0, 10.0, 30.0, 100.0, 1000.0].map(|freedom| (freedom, fit(freedom)));
+    let (freedom, best) =
+        rivals.into_iter().fold(rivals[0], |best, rival| if rival.1 > best.1 { rival } else { best });
+    (freedom, best - fit(present))
+}
+
+fn mean_evidence(terms: &[Term]) -> f64 {
+    terms.iter().map(|term| term.log_evidence).sum::<f64>() / terms.len() as f64
+}
+
+impl<'a> Trial<'a> {
+    /// Splits the stretches, and fits a basis of at most `axes` axes to the larger part. A `series` is
+    /// judged on its stretches as they were seen, and not as they were filled.
+    pub(super) fn new(
+        prepared: &Prepared,
+        axes: usize,
+        series: Option<(Sensed<'a>, &[Sequence])>,
+    ) -> Result<Self> {
+        let reduced = &prepared.reduced;
+        let lengths: Vec<usize> = reduced.iter().map(|stretch| stretch.summaries.len()).collect();
+        let (mut learned, judged) = if series.is_some() { split_at_ends(&lengths) } else { split(&lengths) };
+        let cut = |stretches: &[Stretch]| {
+            stretches.iter().map(|own| reduced[own.sequence].slice(own.frames.clone())).collect::<Vec<_>>()
         };
-        let (mut train, held) = (cut(train), cut(held));
         // If all the motion fell in the held-out part, nothing can be held out.
         let moves = |stretch: &Reduced| stretch.frames().zip(stretch.frames().skip(1)).any(|(a, b)| a != b);
-        if !train.iter().any(moves) {
-            train = reduced.to_vec();
+        if !cut(&learned).iter().any(moves) {
+            learned = spread_out(&lengths, usize::MAX, 1);
         }
-        let lesson = Lesson::new(Basis::fit(units.clone(), &train, axes)?, &train);
-        let principal =
-            held.iter().map(|stretch| lesson.basis.principal(&lesson.basis.project(stretch))).collect();
-        let measured =
-            held.iter().map(|stretch| lesson.basis.measure_reduced(stretch)).collect::<Result<_>>()?;
-        Ok(Self { lesson, principal, held: measured, reduced: held })
+        let train = cut(&learned);
+        let held = cut(&judged);
+        let projected =
+            Projected::new(Basis::fit(prepared.units.clone(), &train, axes, &prepared.inputs)?, &train);
+        let basis = &projected.basis;
+        let mut trial = Self {
+            principal: held.iter().map(|stretch| basis.principal(&basis.project(stretch))).collect(),
+            held: held.iter().map(|stretch| basis.measure_reduced(stretch)).collect::<Result<_>>()?,
+            contexts: vec![Vec::new(); held.len()],
+            reduced: held,
+            sensed: None,
+            seen: Vec::new(),
+            is_warm: false,
+            projected,
+        };
+        if let Some((sensed, seen)) = series {
+            for (k, Stretch { sequence, frames }) in judged.into_iter().enumerate() {
+                let first = frames.start.saturating_sub(CONTEXT[0]);
+                trial.contexts[k] = trial
+                    .projected
+                    .basis
+                    .measure(&seen[sequence].slice(first..frames.end), &mut Clock::default())?;
+                trial.held[k] = trial.contexts[k].split_off(frames.start - first);
+            }
+            trial.seen = Stretch::cut(&learned, seen);
+            trial.seen.retain(|stretch| stretch.len() > 1);
+            trial.sensed = Some(sensed);
+        }
+        Ok(trial)
     }
 
     /// The held-out stretches on which evidence is measured.
     fn scored(&self) -> Vec<Stretch> {
-        let most = if self.lesson.basis.units.is_narrow() { MOST_SCORED_NARROW } else { MOST_SCORED_WIDE };
-        representative(&self.held.iter().map(Vec::len).collect::<Vec<_>>(), most)
+        let lengths: Vec<usize> = self.held.iter().map(Vec::len).collect();
+        if self.sensed.is_some() && self.contexts.iter().any(|context| !context.is_empty()) {
+            let share = |(sequence, &len): (usize, &usize)| Stretch {
+                sequence,
+                frames: 0..len.min(MOST_SCORED_NARROW.div_ceil(lengths.len()).max(LEAD_IN)),
+            };
+            return lengths.iter().enumerate().map(share).collect();
+        }
+        representative(
+            &lengths,
+            if self.projected.basis.keeps_channels() { MOST_SCORED_NARROW } else { MOST_SCORED_WIDE },
+        )
+    }
+
+    /// A run that has seen what came before a held-out `stretch`, if it is to be `warm`.
+    fn run_up(&self, process: &Process, stretch: usize, warm: bool) -> Result<Run> {
+        let context = &self.contexts[stretch];
+        let length = if warm { CONTEXT[usize::from(process.prior.groups().is_empty())] } else { 0 };
+        let mut run = process.run(Purpose::Filtering, None);
+        run.advance(context[context.len().saturating_sub(length)..].to_vec(), Wanted::Nothing)?;
+        Ok(run)
     }
 
     fn terms(&self, process: &Process) -> Result<Vec<Term>> {
-        let stretches = self.scored();
-        let terms = stretches
-            .into_par_iter()
-            .map(|stretch| process.terms(&self.held[stretch.sequence][stretch.frames], 0.0));
-        Ok(terms.collect::<Result<Vec<_>>>()?.concat())
-    }
-
-    fn evidence(&self, process: &Process) -> Result<f64> {
-        let terms = self.terms(process)?;
-        Ok(terms.iter().map(|term| term.log_evidence).sum::<f64>() / terms.len() as f64)
+        let terms = |Stretch { sequence, frames }: Stretch| {
+            let outcomes = self
+                .run_up(process, sequence, self.is_warm)?
+                .advance(self.held[sequence][frames].to_vec(), Wanted::Nothing)?;
+            Ok(outcomes.into_iter().map(|outcome| outcome.term).collect())
+        };
+        Ok(self.scored().into_par_iter().map(terms).collect::<Result<Vec<Vec<_>>>>()?.concat())
     }
 
     /// The usual variance of a held-out frame's remainder.
@@ -92,23 +171,44 @@ impl Trial {
     /// How far the held-out frames stray from what `process` expects of them.
     pub fn normal(&self, process: &Process) -> Result<Normal> {
         let watch = |Stretch { sequence, frames }: Stretch| {
-            let mut strayed = Watch::new(process)?.push(
+            let reduced = self.reduced[sequence].slice(frames.clone());
+            let mut strayed = Watch::new(process).push(
                 process,
-                &self.lesson.basis,
-                &self.reduced[sequence].slice(frames.clone()),
+                &self.projected.basis,
+                &reduced,
                 &self.held[sequence][frames],
             )?;
             // The first frame has no past to be predicted from.
             Ok(strayed.split_off(usize::from(strayed.len() > 1)))
         };
-        let stretches = self.scored();
-        let strayed = stretches.into_par_iter().map(watch).collect::<Result<Vec<_>>>()?;
-        Ok(Normal::new(&strayed.into_iter().flatten().collect::<Vec<_>>(), &self.lesson.basis))
+        let strayed = self.scored().into_par_iter().map(watch).collect::<Result<Vec<_>>>()?;
+        Ok(Normal::new(&strayed.into_iter().flatten().collect::<Vec<_>>(), &self.projected.basis))
     }
 
     /// f, fitted to the larger part.
     pub fn map(&self, recipe: &Recipe) -> Result<InverseMap> {
-        InverseMap::fit(&self.lesson.principal, recipe, &Progress::default())
+        InverseMap::fit(&self.projected.principal, recipe, &Progress::default())
+    }
+
+    /// A sum of chains, for a series.
+    pub(super) fn attempt_chains(&self, sensed: &Sensed, settings: &Settings) -> Result<Tried> {
+        let basis = &self.projected.basis;
+        let built = Built::of_chains(
+            &self.projected,
+            &Summed::fit(sensed.series, &basis.units, &self.seen, &self.seen, settings, Budget::TRIAL)?,
+        );
+        Ok(Tried {
+            plan: Plan::new(
+                settings,
+                Recipe::principal(basis.rank(), basis.rank(), 0),
+                DynamicsKind::Chains,
+                1,
+            ),
+            calibration: Calibration::new(LEAST_VARIANCE),
+            evidence: mean_evidence(&self.terms(&built.process)?),
+            errors: OnceLock::new(),
+            built,
+        })
     }
 
     pub fn attempt(&self, plan: Plan) -> Result<Tried> {
@@ -117,75 +217,119 @@ impl Trial {
 
     /// As [`attempt`](Self::attempt), with f already fitted.
     pub fn attempt_with(&self, plan: Plan, map: InverseMap) -> Result<Tried> {
-        let mut built =
-            Built::new(&self.lesson, &Plan { refine_path: false, ..plan }, map, &Progress::default())?;
+        let mut built = Built::new(
+            &self.projected,
+            &Plan { is_trial: true, ..plan },
+            map,
+            self.sensed.as_ref(),
+            &Progress::default(),
+        )?;
         let mut calibration = Calibration::new(self.remainder());
         built.calibrate(&calibration);
-        if !built.process.atlas.is_linear() {
-            let mut evidence = self.evidence(&built.process)?;
-            for (spread, noise) in [(1.0, 3.0), (2.0, 1.0)]
-                .into_iter()
-                .filter(|&(_, noise)| noise == 1.0 || plan.noise.is_none())
-            {
-                for _ in 0..5 {
-                    let narrower = built.process.atlas.clone();
-                    built.process.atlas.widen(spread, noise);
-                    let wider = self.evidence(&built.process)?;
-                    if wider <= evidence {
-                        built.process.atlas = narrower;
-                        break;
-                    }
-                    (evidence, calibration.spread, calibration.noise) =
-                        (wider, calibration.spread * spread, calibration.noise * noise);
+        let mut terms = self.terms(&built.process)?;
+        let widenings =
+            [(1.0, 3.0), (2.0, 1.0)].into_iter().filter(|&(_, noise)| noise == 1.0 || plan.noise.is_none());
+        for (scatter, noise) in widenings.filter(|_| plan.update == crate::model::UpdateKind::Charts) {
+            for _ in 0..5 {
+                let mut wider = built.process.clone();
+                Arc::make_mut(&mut wider.atlas).widen(scatter, noise);
+                let rival = self.terms(&wider)?;
+                if mean_evidence(&rival) <= mean_evidence(&terms) {
+                    break;
                 }
+                terms = rival;
+                built.process = wider;
+                calibration.scatter *= scatter;
+                calibration.noise *= noise;
             }
         }
-        let terms = self.terms(&built.process)?;
-        let shape = |tail: f64| {
-            terms.iter().map(|term| log_student(0.0, term.seen, tail)(term.distance)).sum::<f64>()
-        };
-        let tails = [3.0, 5.0, 10.0, 30.0, 100.0, 1000.0].map(|tail| (tail, shape(tail)));
-        let (tail, best) =
-            tails.into_iter().fold(tails[0], |best, rival| if rival.1 > best.1 { rival } else { best });
-        let evidence = (terms.iter().map(|term| term.log_evidence).sum::<f64>() + best
-            - shape(calibration.tail))
-            / terms.len() as f64;
-        (calibration.tail, built.process.atlas.tail) = (tail, tail);
-        Ok(Tried { plan, built, calibration, evidence })
+        let (freedom, gain) = best_freedom(&terms, calibration.freedom);
+        calibration.freedom = freedom;
+        Arc::make_mut(&mut built.process.atlas).freedom = freedom;
+        Ok(Tried {
+            plan,
+            built,
+            calibration,
+            evidence: mean_evidence(&terms) + gain / terms.len() as f64,
+            errors: OnceLock::new(),
+        })
     }
 
-    /// The squared error of forecasts of up to `horizon` steps, along each principal axis in
-    /// proportion to its variance: the main motion counts most.
-    pub fn forecast_errors(&self, process: &Process, horizon: usize) -> Result<f64> {
+    /// The squared error of a forecast of the `future` by `run`. Without a series' context, each
+    /// principal axis counts in proportion to its variance: the main motion counts most.
+    fn forecast_error(
+        &self,
+        process: &Process,
+        run: &mut Run,
+        future: &[Measurement],
+        by_variance: bool,
+    ) -> Result<f64> {
+        let basis = &self.projected.basis;
+        let inputs = process.input_channels();
+        let mut ahead = run.ahead(PATHS);
+        let mut total = 0.0;
+        for frame in future {
+            let known: Vec<f64> =
+                inputs.iter().map(|&input| frame.value(input).unwrap_or(f64::NAN)).collect();
+            let expected = run.forecast(&mut ahead, &known)?.coordinates;
+            let error = DMatrix::from_fn(expected.len(), 1, |i, _| {
+                let error = frame.value(i).map_or(0.0, |value| expected[i] - value);
+                process
+                    .sensors
+                    .get(i)
+                    .and_then(|sensor| sensor.angle)
+                    .map_or(error, |[_, turn]| unwrap_angle(error, 0.0, turn))
+            });
+            total += match by_variance {
+                true => basis
+                    .principal(&error)
+                    .iter()
+                    .zip(&basis.variances)
+                    .map(|(error, variance)| error * error * variance)
+                    .sum(),
+                false => error.norm_squared(),
+            };
+        }
+        Ok(total)
+    }
+
+    /// The squared error of each of some forecasts. A held-out end follows its context; a new sequence begins cold.
+    pub fn forecast_errors<'t>(&self, tried: &'t Tried) -> Result<&'t [f64]> {
+        if let Some(known) = tried.errors.get() {
+            return Ok(known);
+        }
+        let process = &tried.built.process;
+        let along = |(stretch, frames): (usize, &Vec<Measurement>)| {
+            let horizon = (frames.len() / 3).clamp(1, LONGEST_FORECAST);
+            let mut run = self.run_up(process, stretch, true)?;
+            let mut done = 0;
+            let from = |origin: usize| {
+                run.advance(frames[std::mem::replace(&mut done, origin)..origin].to_vec(), Wanted::Nothing)?;
+                self.forecast_error(process, &mut run, &frames[origin..origin + horizon], false)
+            };
+            evenly_spaced(frames.len() + 1 - horizon, FORECASTS.div_ceil(self.held.len()))
+                .into_iter()
+                .map(from)
+                .collect()
+        };
         let starts: Vec<&[Measurement]> = self
             .held
             .iter()
             .flat_map(|frames| (0..frames.len().div_ceil(2)).map(|start| &frames[start..]))
             .collect();
-        let errors = |start: usize| {
+        let horizon = (8 * lag(&self.projected.principal)).max(16);
+        let cold = |start: usize| {
             let (past, future) = starts[start].split_at(LEAD_IN.min(starts[start].len().div_ceil(2)));
-            let mut forward = Forward::new(process, 0.0)?;
-            past.iter().try_for_each(|frame| forward.step(process, frame).map(drop))?;
-            let mut total = 0.0;
-            for (frame, estimate) in future.iter().take(horizon).zip(forward.forecast(process, PATHS, false)?)
-            {
-                let error = self
-                    .lesson
-                    .basis
-                    .principal(&DMatrix::from_columns(&[estimate?.coordinates - &frame.values]));
-                total += error
-                    .iter()
-                    .zip(&self.lesson.basis.variances)
-                    .map(|(error, variance)| error * error * variance)
-                    .sum::<f64>();
-            }
-            Ok(total)
+            let mut run = process.run(Purpose::Filtering, None);
+            run.advance(past.to_vec(), Wanted::Nothing)?;
+            self.forecast_error(process, &mut run, &future[..future.len().min(horizon)], true)
         };
-        Ok(evenly_spaced(starts.len(), FORECASTS)
-            .into_par_iter()
-            .map(errors)
-            .collect::<Result<Vec<f64>>>()?
-            .into_iter()
-            .sum())
+        let errors = match self.contexts.iter().all(|context| context.len() >= LEAD_IN) {
+            true => self.held.par_iter().enumerate().map(along).collect::<Result<Vec<Vec<f64>>>>()?.concat(),
+            false => {
+                evenly_spaced(starts.len(), FORECASTS).into_par_iter().map(cold).collect::<Result<_>>()?
+            }
+        };
+        Ok(tried.errors.get_or_init(|| errors))
     }
 }

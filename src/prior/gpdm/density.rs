@@ -11,6 +11,7 @@ use crate::gaussian::{check_matrix, check_values};
 
 /// The exact gradient holds four square matrices of this side: 3.2 GB.
 const MOST_TRANSITIONS: usize = 10_000;
+const HIGHEST_ORDER: usize = 32;
 
 /// p(X) = p(first latents) · Π over latents of N(targets; 0, scale² K), where K is the kernel matrix
 /// of the inputs. Several paths share one transition function, and no transition joins them.
@@ -28,9 +29,9 @@ const MOST_TRANSITIONS: usize = 10_000;
 /// ```
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct GpdmPrior {
-    /// 1 if the input is z_t, or 2 if it is z_t followed by z_{t−1}.
+    /// The number of latents in the input: z_t, then z_{t−1}, and so on.
     pub order: usize,
-    /// Whether the target is the step z_{t+1} − z_t, and the second input the step z_t − z_{t−1}. This
+    /// Whether the target is the step z_{t+1} − z_t, and each later input a step such as z_t − z_{t−1}. This
     /// suits smooth paths, whose successive points are nearly the same.
     pub increments: bool,
     /// The kernel on the inputs.
@@ -89,8 +90,10 @@ impl GpdmPrior {
     /// Fails unless the sizes agree and the numbers are in range.
     pub fn check(&self) -> Result<()> {
         let d = self.latents();
-        if !(1..=2).contains(&self.order) || d == 0 {
-            return Err(Error::Usage("a GPDM has order 1 or 2, and at least one latent".into()));
+        if !(1..=HIGHEST_ORDER).contains(&self.order) || d == 0 {
+            return Err(Error::Usage(format!(
+                "a GPDM has an order from 1 to {HIGHEST_ORDER}, and at least one latent"
+            )));
         }
         let positive = |values: &[f64]| {
             values.len() == d && values.iter().all(|value| value.is_finite() && *value > 0.0)
@@ -101,7 +104,19 @@ impl GpdmPrior {
             )));
         }
         check_values("the GPDM's centre", &self.centre)?;
-        self.kernel.check(self.order * d)
+        self.kernel.check(self.order * d + self.known())
+    }
+
+    /// The number of known inputs. They follow the latents in the kernel's input, and in each row of a path.
+    pub(super) fn known(&self) -> usize {
+        self.kernel.linear.len().saturating_sub(self.order * self.latents())
+    }
+
+    /// Entry `i` of the state at step `t` of `path`, which the known inputs of the next step follow.
+    pub(super) fn entry(&self, path: &DMatrix<f64>, t: usize, i: usize) -> f64 {
+        let d = self.latents();
+        i.checked_sub(self.order * d)
+            .map_or_else(|| path[(t - i / d, i % d)], |known| path[(t + 1, d + known)])
     }
 
     /// 1 with increments, else 0: the share of z_t that is carried into the next value.
@@ -117,12 +132,13 @@ impl GpdmPrior {
         paths.iter().enumerate().flat_map(steps).collect()
     }
 
-    /// Input `k`, from the state z_t followed by z_{t−1}.
+    /// Input `k`, from the entries of a state.
     pub(super) fn input(&self, k: usize, state: impl Fn(usize) -> f64) -> f64 {
         match k.checked_sub(self.latents()) {
             None => state(k) - self.centre[k],
-            Some(latent) if self.increments => state(latent) - state(k),
-            Some(latent) => state(k) - self.centre[latent],
+            Some(_) if k >= self.order * self.latents() => state(k),
+            Some(later) if self.increments => state(later) - state(k),
+            Some(later) => state(k) - self.centre[later % self.latents()],
         }
     }
 
@@ -136,7 +152,7 @@ impl GpdmPrior {
         self.check()?;
         let (d, places) = (self.latents(), self.places(paths));
         for (index, path) in paths.iter().enumerate() {
-            check_matrix(&format!("path {index}"), path, path.nrows(), d)?;
+            check_matrix(&format!("path {index}"), path, path.nrows(), d + self.known())?;
         }
         if places.is_empty() {
             return Err(Error::Data(format!(
@@ -144,9 +160,9 @@ impl GpdmPrior {
                 self.order
             )));
         }
-        let inputs = DMatrix::from_fn(places.len(), self.order * d, |row, k| {
-            let (path, t) = (&paths[places[row].0], places[row].1);
-            self.input(k, |i| path[(t - i / d, i % d)])
+        let inputs = DMatrix::from_fn(places.len(), self.kernel.linear.len(), |row, k| {
+            let (index, t) = places[row];
+            self.input(k, |i| self.entry(&paths[index], t, i))
         });
         let targets = DMatrix::from_fn(places.len(), d, |row, k| {
             let (path, t) = (&paths[places[row].0], places[row].1);
@@ -195,9 +211,9 @@ impl GpdmPrior {
                 let (slope, target) = (&mut slopes[index], fit.targets[(row, k)] / self.scales[k]);
                 slope[(t + 1, k)] += target;
                 slope[(t, k)] += fit.inputs[(row, k)] - carried * target;
-                if self.order == 2 {
-                    slope[(t, k)] += carried * fit.inputs[(row, d + k)];
-                    slope[(t - 1, k)] += (1.0 - 2.0 * carried) * fit.inputs[(row, d + k)];
+                for lag in 1..self.order {
+                    slope[(t + 1 - lag, k)] += carried * fit.inputs[(row, lag * d + k)];
+                    slope[(t - lag, k)] += (1.0 - 2.0 * carried) * fit.inputs[(row, lag * d + k)];
                 }
             }
         }

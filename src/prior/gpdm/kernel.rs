@@ -25,7 +25,7 @@ const LEARNING_ROWS: usize = 2 * BLOCK;
 /// How far the logarithm of a hyperparameter may move from where it starts.
 const LOG_RANGE: f64 = 10.0;
 /// The cost, in nats a target value, of each squared e-fold by which a sharpness moves. Left free,
-/// the widths fit the jolts of single steps, and predict many steps ahead much worse.
+/// the widths fit the noise of single steps, and predict many steps ahead much worse.
 const STIFFNESS: f64 = 0.03;
 
 /// k(a, b) = Σ linearᵢ aᵢbᵢ + rbf · exp(−½ Σ sharpnessᵢ (aᵢ − bᵢ)²), plus `noise` for a point with itself.
@@ -188,6 +188,7 @@ impl GpdmKernel {
         &self,
         inputs: &DMatrix<f64>,
         targets: &DMatrix<f64>,
+        noise_is_known: bool,
         evaluations: usize,
         progress: &Progress,
     ) -> Result<Self> {
@@ -209,10 +210,13 @@ impl GpdmKernel {
                 .zip(free)
                 .map(|(slope, free)| scale * slope / (free / LOG_RANGE).cosh().powi(2));
             let (mut cost, mut slopes) = (scale * fit.log_density, slopes.collect::<Vec<_>>());
+            // Known noise cannot be fitted away, so the widths then need only a weak prior.
+            let stiffness = if noise_is_known { -scale } else { STIFFNESS };
             for k in p + 1..=2 * p {
-                cost += STIFFNESS * free[k] * free[k];
-                slopes[k] += 2.0 * STIFFNESS * free[k];
+                cost += stiffness * free[k] * free[k];
+                slopes[k] += 2.0 * stiffness * free[k];
             }
+            slopes[2 * p + 1] *= f64::from(!noise_is_known);
             Ok((cost, slopes))
         })?;
         Ok(kernel(&best))

@@ -35,9 +35,22 @@ impl GpdmPrior {
     /// The prior on increments whose kernel best explains `paths`. It does not depend on the units or
     /// the origin of any latent, and its cost is linear in the number of steps.
     pub fn learn(paths: &[DMatrix<f64>], settings: &GpdmSettings, progress: &Progress) -> Result<Self> {
-        let (order, d) = (settings.order, paths.first().map_or(0, DMatrix::ncols));
-        let unit = GpdmKernel::isotropic(order.min(2) * d, 1.0, 1.0, 1.0, 1.0);
-        let mut prior = Self { increments: true, ..Self::new(order, unit)? };
+        Self::learn_driven(paths, 0, settings, progress)
+    }
+
+    /// The same for paths whose last so many columns are `known` inputs, of about unit size.
+    pub(crate) fn learn_driven(
+        paths: &[DMatrix<f64>],
+        known: usize,
+        settings: &GpdmSettings,
+        progress: &Progress,
+    ) -> Result<Self> {
+        let order = settings.order;
+        let d = paths.first().map_or(0, DMatrix::ncols) - known;
+        let unit = |inputs: usize| GpdmKernel::isotropic(inputs, 1.0, 1.0, 1.0, 1.0);
+        let mut prior = Self { increments: true, ..Self::new(order, unit(order.min(64) * d))? };
+        let p = order * d + known;
+        prior.kernel = unit(p);
         let (inputs, steps) = prior.transitions(paths)?;
         prior.centre = (0..d).map(|k| inputs.column(k).mean()).collect();
         let centred = centre_columns(&inputs);
@@ -46,27 +59,57 @@ impl GpdmPrior {
 
         // A latent's unit is what a linear model leaves of its steps, so the cleanest ones count most.
         let standard =
-            scale_columns(&centred, (0..order * d).map(|k| 1.0 / spreads[k].max(1e-6 * prior.start[k % d])));
-        let ridge = DMatrix::from_diagonal_element(order * d, order * d, 1e-8 * inputs.nrows() as f64);
+            scale_columns(&centred, (0..p).map(|k| 1.0 / spreads[k].max(1e-6 * prior.start[k % d])));
+        let ridge = DMatrix::from_diagonal_element(p, p, 1e-8 * inputs.nrows() as f64);
         let weights =
             solve_cholesky(&cholesky(&(tr_mul(&standard, &standard) + ridge))?, tr_mul(&standard, &steps));
-        let freedom = (inputs.nrows() as f64 / inputs.nrows().saturating_sub(order * d).max(1) as f64).sqrt();
+        let freedom = (inputs.nrows() as f64 / inputs.nrows().saturating_sub(p).max(1) as f64).sqrt();
         let (left, whole) = (deviations(&(&steps - mul(&standard, &weights))), deviations(&steps));
-        let floor = |k: usize| if inputs.nrows() > 2 * order * d { 1e-3 } else { 0.3 } * whole[k];
+        let floor = |k: usize| if inputs.nrows() > 2 * p { 1e-3 } else { 0.3 } * whole[k];
         prior.scales = (0..d).map(|k| (left[k] * freedom).max(floor(k)).max(1e-6 * prior.start[k])).collect();
 
         let (inputs, targets) = prior.transitions(paths)?;
-        let unit: Vec<f64> = spreads.chunks(d).flat_map(|spreads| metric(spreads, &prior.scales)).collect();
+        let lags = spreads[..order * d].chunks(d).enumerate().flat_map(|(lag, spreads)| {
+            let variance =
+                if lag == 0 { FIRST_VARIANCES[0] } else { FIRST_VARIANCES[1] / (order - 1) as f64 };
+            metric(spreads, &prior.scales).into_iter().map(move |unit| unit * variance)
+        });
+        let sharpness = lags
+            .chain(
+                spreads[order * d..]
+                    .iter()
+                    .map(|spread| FIRST_VARIANCES[1] / known as f64 / usable(*spread).powi(2)),
+            )
+            .collect();
         let power = (targets.norm_squared() / targets.len() as f64).max(1.0);
         let start = GpdmKernel {
-            linear: (0..order * d)
-                .map(|k| power / d as f64 / spreads[k].max(prior.scales[k % d]).powi(2))
-                .collect(),
+            linear: (0..p).map(|k| power / d as f64 / spreads[k].max(prior.scales[k % d]).powi(2)).collect(),
             rbf: 1.0,
-            sharpness: unit.iter().enumerate().map(|(k, value)| value * FIRST_VARIANCES[k / d]).collect(),
+            sharpness,
             noise: 0.5,
         };
-        prior.kernel = start.learn(&inputs, &targets, settings.evaluations, progress)?;
+        prior.kernel = start.learn(&inputs, &targets, false, settings.evaluations, progress)?;
+        Ok(prior)
+    }
+
+    /// The prior moved towards smoothed `paths`, whose process noise is known to have these `deviations`.
+    /// Their own steps are smoother than that, so the kernel's noise is not learned from them.
+    pub(crate) fn relearned(
+        &self,
+        paths: &[DMatrix<f64>],
+        deviations: Vec<f64>,
+        evaluations: usize,
+        progress: &Progress,
+    ) -> Result<Self> {
+        let log_ratios = self.scales.iter().zip(&deviations).map(|(old, new)| (old / new).ln());
+        let gain = (2.0 * log_ratios.sum::<f64>() / deviations.len() as f64).exp();
+        let linear = self.kernel.linear.iter().map(|weight| weight * gain).collect();
+        let kernel = GpdmKernel { linear, rbf: self.kernel.rbf * gain, noise: 1.0, ..self.kernel.clone() };
+        let mut prior = Self { kernel, scales: deviations, ..self.clone() };
+        if evaluations > 0 {
+            let (inputs, targets) = prior.transitions(paths)?;
+            prior.kernel = prior.kernel.learn(&inputs, &targets, true, evaluations, progress)?;
+        }
         Ok(prior)
     }
 
@@ -99,7 +142,7 @@ impl GpdmPrior {
         };
         let sharpness = metric(&deviations(&centred(&first)), &self.scales);
         let start = GpdmKernel { linear: sharpness.clone(), rbf: 1.0, sharpness, noise: 0.1 };
-        let camera = start.learn(&centred(&first), &frames, settings.evaluations, progress)?;
+        let camera = start.learn(&centred(&first), &frames, false, settings.evaluations, progress)?;
 
         // The free variables are shifts in units of the scales, in which the cost is well conditioned.
         let shifted = |free: &[f64]| {

@@ -1,10 +1,12 @@
 //! The Gaussian process dynamical model: Wang's prior over paths, and the dynamics that it predicts.
 
+mod curved;
 mod density;
 mod kernel;
 mod learn;
 mod predictor;
 
+pub(crate) use curved::Curved;
 pub use density::{GpdmGradient, GpdmPrior};
 pub use kernel::GpdmKernel;
 pub use learn::GpdmSettings;

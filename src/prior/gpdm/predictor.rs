@@ -23,7 +23,7 @@ const LEAST_REACH: f64 = 0.5;
 /// A state whose squared distance exceeds the reach by this many reaches is brought half way back.
 const HALF_RETURN: f64 = 3.0;
 
-/// The dynamics that a GPDM predicts, on the state z_t or, in second order, z_t followed by z_{t−1}.
+/// The dynamics that a GPDM predicts, on the state z_t followed by as many earlier latents as its order needs.
 ///
 /// Among its training states it is the Gaussian process's prediction, with the noise of the latents
 /// correlated as their leave-one-out errors are. Far from them a Gaussian process forgets the motion,
@@ -77,7 +77,7 @@ impl Gpdm {
         let (inputs, targets) = (inputs.select_rows(&rows), targets.select_rows(&rows));
         let states = DMatrix::from_fn(count, p, |row, i| {
             let (index, t) = places[rows[row]];
-            paths[index][(t - i / d, i % d)]
+            prior.entry(&paths[index], t, i)
         });
         let scaled = scale_columns(&inputs, kernel.sharpness.iter().map(|value| value.sqrt()));
         let Pivots { chosen, basis, left, reach } = Pivots::choose(&scaled, inducing);
@@ -123,7 +123,7 @@ impl Gpdm {
             (centre_columns(&states).transpose() / (count as f64).sqrt()).resize_horizontally(count + p, 0.0);
         (0..p).for_each(|i| spread[(i, count + i)] = prior.scales[i % d] * kernel.noise.sqrt());
         let model = Self {
-            start: Gaussian::from_columns(states.row_mean_tr(), &spread),
+            start: Gaussian::from_columns(states.row_mean_tr(), &spread).leading(prior.order * d),
             anchors: states.select_rows(&chosen).transpose(),
             inducing: scaled.select_rows(&chosen),
             reach,
@@ -145,8 +145,9 @@ impl Gpdm {
         self.prior.check()?;
         self.start.check()?;
         let (d, m) = (self.prior.latents(), self.inducing.nrows());
-        let p = self.prior.order * d;
-        if m == 0 || self.start.dim() != p || !(self.reach > 0.0 && self.reach.is_finite()) {
+        let p = self.prior.kernel.linear.len();
+        if m == 0 || self.start.dim() != self.prior.order * d || !(self.reach > 0.0 && self.reach.is_finite())
+        {
             return Err(Error::Data(
                 "the GPDM's start, reach or inducing points do not suit its prior".into(),
             ));
@@ -199,10 +200,35 @@ impl Gpdm {
         any
     }
 
-    /// The mean successors of the states, as columns, and the noise factor at the first of them.
-    fn predict(&self, mut states: DMatrix<f64>) -> (DMatrix<f64>, DMatrix<f64>) {
-        let ((m, p), d, kernel) = (self.inducing.shape(), self.prior.latents(), &self.prior.kernel);
-        assert_eq!(states.nrows(), p, "the state has the wrong size");
+    /// The factor of the process noise, where the dynamics are certain.
+    pub(crate) fn noise(&self) -> DMatrix<f64> {
+        &self.noise * self.prior.kernel.noise.sqrt()
+    }
+
+    /// The same dynamics, with process noise of this lower triangular `factor`.
+    pub(crate) fn with_noise(self, factor: &DMatrix<f64>) -> Self {
+        Self { noise: factor / self.prior.kernel.noise.sqrt(), ..self }
+    }
+
+    /// The mean successors of the `states`, as columns, under these `known` inputs; and for the first
+    /// `count` of them, what the factor of the noise must be multiplied by.
+    pub(super) fn predict(
+        &self,
+        states: DMatrix<f64>,
+        known: &[f64],
+        count: usize,
+    ) -> (DMatrix<f64>, Vec<f64>) {
+        let (m, p) = self.inducing.shape();
+        let d = self.prior.latents();
+        let size = self.start.dim();
+        let kernel = &self.prior.kernel;
+        assert_eq!(
+            (states.nrows(), known.len()),
+            (size, p - size),
+            "the state or the inputs have the wrong size"
+        );
+        let mut states = states.resize_vertically(p, 0.0);
+        states.as_mut_slice().chunks_exact_mut(p).for_each(|state| state[size..].copy_from_slice(known));
         let mut features = self.distances(&states);
         if self.bring_back(&mut states, &features) {
             features = self.distances(&states);
@@ -212,13 +238,29 @@ impl Gpdm {
             exp_in_place(&mut column[..m]);
         }
         let targets = mul(&self.weights, &features);
-        let next = DMatrix::from_fn(p, states.ncols(), |i, j| match i.checked_sub(d) {
+        let next = DMatrix::from_fn(size, states.ncols(), |i, j| match i.checked_sub(d) {
             None => self.prior.baseline(i, states[(i, j)]) + self.prior.scales[i] * targets[(i, j)],
             Some(latent) => states[(latent, j)],
         });
-        let first: DMatrix<f64> = features.columns(0, 1).into();
-        let variance = kernel.noise + (kernel.rbf + first.dot(&mul(&self.explained, &first))).max(0.0);
-        (next, (&self.noise * variance.sqrt()).resize(p, p, 0.0))
+        let first: DMatrix<f64> = features.columns(0, count).into();
+        let explained = mul(&self.explained, &first);
+        let widening = |j: usize| {
+            (1.0 + (kernel.rbf + first.column(j).dot(&explained.column(j))).max(0.0) / kernel.noise).sqrt()
+        };
+        (next, (0..count).map(widening).collect())
+    }
+
+    /// The unscented linearisation, with the sigma points taken together and the noise at their centre.
+    pub(super) fn linearised(
+        &self,
+        belief: &Gaussian,
+        known: &[f64],
+        rule: &SigmaRule,
+    ) -> Result<Conditional> {
+        let size = self.start.dim();
+        check_matrix("the belief's factor", &belief.factor, size, size)?;
+        let (images, widening) = self.predict(rule.points(belief), known, 1);
+        rule.regress(belief, images, &(self.noise() * widening[0]).resize(size, size, 0.0))
     }
 }
 
@@ -229,15 +271,17 @@ impl Dynamics for Gpdm {
     }
 
     fn transition(&self, _step: usize, state: &DVector<f64>) -> Gaussian {
-        let (next, factor) = self.predict(DMatrix::from_column_slice(state.len(), 1, state.as_slice()));
-        Gaussian { mean: next.column(0).into(), factor }
+        let size = state.len();
+        let (next, widening) = self.predict(
+            DMatrix::from_column_slice(size, 1, state.as_slice()),
+            &vec![0.0; self.prior.known()],
+            1,
+        );
+        Gaussian { mean: next.column(0).into(), factor: (self.noise() * widening[0]).resize(size, size, 0.0) }
     }
 
-    /// Takes the sigma points together, and the noise at their centre.
     fn linearise(&self, _step: usize, belief: &Gaussian, rule: &SigmaRule) -> Result<Conditional> {
-        check_matrix("the belief's factor", &belief.factor, self.start.dim(), self.start.dim())?;
-        let (images, noise) = self.predict(rule.points(belief));
-        rule.regress(belief, images, &noise)
+        self.linearised(belief, &vec![0.0; self.prior.known()], rule)
     }
 }
 
@@ -259,7 +303,7 @@ impl Pivots {
         let (mut left, mut nearest) = (vec![1.0f64; n], vec![f64::INFINITY; n]);
         while chosen.len() < most.min(n) {
             let pivot = (0..n).fold(0, |best, i| if left[i] > left[best] { i } else { best });
-            if left[pivot] < 1e-6 {
+            if left[pivot] < 1e-8 {
                 break;
             }
             let mut column = vec![0.0; n];

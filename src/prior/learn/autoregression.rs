@@ -60,7 +60,7 @@ impl Autoregression {
     }
 
     /// A and Σ, for a state of `size` numbers that holds the latest latent on top.
-    pub(super) fn companion(&self, size: usize) -> (DMatrix<f64>, DMatrix<f64>) {
+    pub fn companion(&self, size: usize) -> (DMatrix<f64>, DMatrix<f64>) {
         let (dim, read) = self.coefficients.shape();
         let entry = |i: usize, j: usize| {
             if i < dim && j < read { self.coefficients[(i, j)] } else { f64::from(i == j + dim) }
@@ -69,7 +69,7 @@ impl Autoregression {
     }
 
     /// Shrinks every eigenvalue by one factor, if any is past [`STABLE`].
-    pub(super) fn stabilised(mut self) -> Self {
+    pub fn stabilised(mut self) -> Self {
         let (dim, size) = self.coefficients.shape();
         // The spectral radius is the limit of ‖Aᵏ‖^(1/k).
         let (mut power, mut log_radius) = (self.companion(size).0, 0.0);

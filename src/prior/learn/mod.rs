@@ -13,7 +13,7 @@ pub(crate) use autoregression::Autoregression;
 
 use self::autoregression::Cleaned;
 use super::LinearPrior;
-use super::roughness::{is_noisy, jolts};
+use super::roughness::{fourth_differences, is_noisy};
 use crate::error::{Error, Result};
 use crate::gaussian::{Conditional, Gaussian};
 use crate::linalg::{
@@ -28,7 +28,7 @@ const SETTLED: f64 = 0.005;
 /// Paths of fewer frames than this are short.
 const SHORT: usize = 1000;
 /// What each coefficient of coupled dynamics must earn, in nats.
-const RENT: f64 = 1.5;
+const PENALTY: f64 = 1.5;
 
 /// What was learned from noisy paths.
 pub(crate) struct Learned {
@@ -58,13 +58,13 @@ fn gaussian_of(states: &DMatrix<f64>, blur: &DMatrix<f64>) -> Result<Gaussian> {
 
 /// Dynamics, the white noise through which they are seen, and what they make of the paths.
 #[derive(Clone)]
-struct Account {
+struct Estimate {
     fit: Autoregression,
     noise: DMatrix<f64>,
     cleaned: Cleaned,
 }
 
-impl Account {
+impl Estimate {
     fn new(fit: Autoregression, noise: DMatrix<f64>, noisy: &[DMatrix<f64>]) -> Result<Self> {
         let fit = fit.stabilised();
         // Each pass improves the guess at how the paths start.
@@ -75,7 +75,7 @@ impl Account {
     /// A resonator along each of the axes on which both the latents and their noise are uncorrelated.
     fn separate(noisy: &[DMatrix<f64>], order: usize) -> Result<Self> {
         let (dim, spread) = (noisy[0].nrows(), cholesky(&second_moment(&side_by_side(noisy)))?);
-        let axes = symmetric_eigen(&second_moment(&solve_lower(&spread, jolts(noisy))))?.1;
+        let axes = symmetric_eigen(&second_moment(&solve_lower(&spread, fourth_differences(noisy))))?.1;
         let (apart, together) = (solve_lower_transposed(&spread, axes.clone()).transpose(), spread * axes);
         let paths: Vec<_> = noisy.iter().map(|path| mul(&apart, path)).collect();
         let each: Vec<_> = (0..dim)
@@ -94,7 +94,8 @@ impl Account {
 
     /// Least squares on `seen` windows, taking as much of the fourth differences for noise as leaves a valid covariance.
     fn regressed(noisy: &[DMatrix<f64>], seen: &DMatrix<f64>) -> Result<Self> {
-        let (dim, moments, ceiling) = (noisy[0].nrows(), second_moment(seen), second_moment(&jolts(noisy)));
+        let (dim, moments, ceiling) =
+            (noisy[0].nrows(), second_moment(seen), second_moment(&fourth_differences(noisy)));
         let lags = DMatrix::<f64>::identity(seen.nrows() / dim, seen.nrows() / dim);
         let valid = |share: &f64| cholesky(&(&moments - lags.kronecker(&ceiling) * (1.02 * share))).is_ok();
         let noise = &ceiling * [0.95, 0.85, 0.7, 0.5, 0.25, 0.1, 0.01].into_iter().find(valid).unwrap_or(0.0);
@@ -136,9 +137,9 @@ pub(crate) fn learn(paths: &[DMatrix<f64>], order: usize) -> Result<Learned> {
     }
     let count = seen.ncols();
     let separate = (order > 1 && count > 2 * (paths.len() + dim))
-        .then(|| Account::separate(&noisy, order))
+        .then(|| Estimate::separate(&noisy, order))
         .transpose()?;
-    let mut coupled = Account::regressed(&noisy, &seen)?;
+    let mut coupled = Estimate::regressed(&noisy, &seen)?;
     // With few windows for each coefficient, more rounds would only learn the noise.
     if count > 10 * size {
         // Under noise, least squares looks better than it is and rounds gain slowly. A short path can afford more.
@@ -154,11 +155,11 @@ pub(crate) fn learn(paths: &[DMatrix<f64>], order: usize) -> Result<Learned> {
             }
         }
     }
-    let rent = RENT * (dim * size + dim * dim - 3 * dim.min(size / 2)) as f64
+    let rent = PENALTY * (dim * size + dim * dim - 3 * dim.min(size / 2)) as f64
         / (1.0 - size as f64 / count as f64).max(0.1);
     let (fit, noise, clean) =
         match separate.filter(|separate| separate.cleaned.cost < coupled.cleaned.cost + rent) {
-            Some(Account { fit, noise, cleaned }) => (fit, noise, cleaned.paths),
+            Some(Estimate { fit, noise, cleaned }) => (fit, noise, cleaned.paths),
             None => (coupled.fit.hedged(count), coupled.noise, coupled.cleaned.paths),
         };
 

@@ -60,7 +60,7 @@ impl Centres {
 /// Scores paths under one set of dynamics, with Student's t errors.
 pub(crate) struct PathScorer<'a> {
     dynamics: &'a Successors,
-    tail: u32,
+    freedom: u32,
     first: Centres,
     later: Centres,
     /// For each anchor, the chance of staying with it, and its jumps with their chances.
@@ -68,17 +68,17 @@ pub(crate) struct PathScorer<'a> {
 }
 
 impl<'a> PathScorer<'a> {
-    pub fn new(dynamics: &'a Successors, tail: u32) -> Result<Self> {
+    pub fn new(dynamics: &'a Successors, freedom: u32) -> Result<Self> {
         let jumps = |anchor: usize| {
             let (stay, jumps) = dynamics.jumps(anchor);
             (stay as f32, jumps.into_iter().map(|(to, chance)| (to as u32, chance as f32)).collect())
         };
         Ok(Self {
-            first: Centres::new(&dynamics.anchors, &dynamics.spread)?,
-            later: Centres::new(&dynamics.inputs, &dynamics.noise)?,
+            first: Centres::new(&dynamics.anchors, &dynamics.scatter)?,
+            later: Centres::new(&dynamics.offsets, &dynamics.noise)?,
             jumps: (0..dynamics.anchors.ncols()).map(jumps).collect(),
             dynamics,
-            tail,
+            freedom,
         })
     }
 
@@ -113,7 +113,7 @@ impl<'a> PathScorer<'a> {
                 steps.into_iter().map(|steps| Centres::extended(&centres.factor, steps)).collect();
             let longest = steps.iter().map(DMatrix::ncols).max().unwrap_or(0);
             let density =
-                log_student(log_determinant(&centres.factor), self.dynamics.dim(), self.tail.into());
+                log_student(log_determinant(&centres.factor), self.dynamics.dim(), self.freedom.into());
             for start in (0..longest).step_by(BATCH) {
                 let entry =
                     |row: usize, i: usize| steps.get(row % LANES)?.get((i, start + row / LANES)).copied();
@@ -153,8 +153,11 @@ impl<'a> PathScorer<'a> {
                 }
             }
         }
-        let (kept, tempo, leap) =
-            ((1.0 - LEAP) as f32, self.dynamics.manner.tempo as f32, (LEAP / weights.len() as f64) as f32);
+        let (kept, tempo, leap) = (
+            (1.0 - LEAP) as f32,
+            self.dynamics.transitions.tempo as f32,
+            (LEAP / weights.len() as f64) as f32,
+        );
         let (odd, even) = (kept * tempo, kept * (1.0 - 2.0 * tempo));
         for frames in self.dynamics.graph.timeline.sequences() {
             let (mut one_back, mut two_back) = ([0.0; LANES], [0.0; LANES]);
@@ -172,7 +175,7 @@ impl<'a> PathScorer<'a> {
     /// distance, and then makes them sum to one. Returns that distance, and the sum that they had.
     #[inline(always)]
     fn weigh(&self, weights: &mut [Lanes], distances: &[[Lanes; BATCH]], step: usize) -> (Lanes, Lanes) {
-        let (tail, power) = (self.tail as f32, self.tail + self.dynamics.dim() as u32);
+        let (freedom, power) = (self.freedom as f32, self.freedom + self.dynamics.dim() as u32);
         // Below this ratio the likelihood is under 1e-20, and its powers would be slow subnormals.
         let least_ratio = 1e-20f32.powf(2.0 / power as f32);
         let larger = |a: f32, b: f32| if a > b { a } else { b };
@@ -182,8 +185,9 @@ impl<'a> PathScorer<'a> {
         }
         let (best, mut mass) = (best.map(|best| larger(best, 0.0)), [0.0; LANES]);
         for (weight, distance) in weights.iter_mut().zip(distances) {
-            let ratio: Lanes =
-                from_fn(|i| larger((tail + best[i]) / (tail + larger(distance[step][i], 0.0)), least_ratio));
+            let ratio: Lanes = from_fn(|i| {
+                larger((freedom + best[i]) / (freedom + larger(distance[step][i], 0.0)), least_ratio)
+            });
             // The likelihood is the ratio to the power (ν + d)/2, by repeated squaring.
             let (mut square, mut product) = (ratio, *weight);
             if power & 1 == 1 {

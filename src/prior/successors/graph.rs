@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::linalg::{product, side_by_side, vectorised, view};
-use crate::timeline::Timeline;
+use crate::sequence::Timeline;
 
 const NEIGHBOURS: usize = 16;
 const LONGEST_LAG: usize = 32;

@@ -4,28 +4,24 @@
 //! The anchor mostly steps to its successor. It may pause or skip, which varies the tempo, or jump
 //! to a moment of like motion. A then fades the offset that the jump leaves.
 
-mod beam;
 mod exact;
 mod graph;
-mod smooth;
-mod walk;
 
 use std::sync::OnceLock;
 
 use nalgebra::DMatrix;
+use rand::prelude::*;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use beam::Beam;
 pub(crate) use exact::PathScorer;
 pub(crate) use graph::{Graph, lag};
-pub(crate) use smooth::{Record, smooth_anchored};
 
 use crate::error::Result;
 use crate::linalg::{blend_columns, cholesky, mul, mul_tr, second_moment, side_by_side, solve_cholesky};
 
 /// The constants of the dynamics.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Manner {
+pub(crate) struct Transitions {
     /// The chance of a jump at each step.
     pub jump: f64,
     /// The chance of a pause, and that of a skip.
@@ -42,7 +38,7 @@ pub(crate) struct Manner {
     pub from_start: f64,
 }
 
-impl Manner {
+impl Transitions {
     /// For one model, which must forecast far ahead and so follows each training sequence closely.
     pub const FAITHFUL: Self = Self {
         jump: 0.015,
@@ -66,7 +62,7 @@ impl Manner {
 }
 
 /// The chance at each step of a leap to any anchor, by which a lost track is found again.
-const LEAP: f64 = 1e-4;
+pub(crate) const LEAP: f64 = 1e-4;
 
 /// How training frames differ from the mean of their neighbours, now and one step on.
 pub(crate) struct Offsets {
@@ -110,29 +106,37 @@ type Moves = OnceLock<Vec<(u32, f32)>>;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Successors {
     pub graph: Graph,
-    pub manner: Manner,
+    #[serde(alias = "manner")]
+    pub transitions: Transitions,
     /// A.
-    matrix: DMatrix<f64>,
+    pub matrix: DMatrix<f64>,
     /// The covariance of a step's noise.
-    noise: DMatrix<f64>,
+    pub noise: DMatrix<f64>,
     /// The covariance of the state about its anchor.
-    spread: DMatrix<f64>,
+    #[serde(alias = "spread")]
+    pub scatter: DMatrix<f64>,
     /// The mean state at each anchor.
-    anchors: DMatrix<f64>,
+    pub anchors: DMatrix<f64>,
     /// bⱼ, which is added on arriving at anchor j.
-    inputs: DMatrix<f64>,
+    #[serde(alias = "inputs")]
+    pub offsets: DMatrix<f64>,
     #[serde(skip)]
     moves: OnceLock<Vec<Moves>>,
 }
 
 impl Successors {
     /// A comes from the `shared` moment of offsets, and the covariances from this model's `own`.
-    pub fn fit(offsets: &Offsets, shared: &DMatrix<f64>, own: &DMatrix<f64>, manner: Manner) -> Result<Self> {
+    pub fn fit(
+        offsets: &Offsets,
+        shared: &DMatrix<f64>,
+        own: &DMatrix<f64>,
+        transitions: Transitions,
+    ) -> Result<Self> {
         let Offsets { graph, latents, now, next } = offsets;
         let (dim, identity) = (latents.nrows(), DMatrix::<f64>::identity(latents.nrows(), latents.nrows()));
         // The white part is taken to persist, so it joins all four blocks.
-        let white =
-            DMatrix::repeat(2, 2, manner.shrinkage * shared.diagonal().mean() + 1e-8).kronecker(&identity);
+        let white = DMatrix::repeat(2, 2, transitions.shrinkage * shared.diagonal().mean() + 1e-8)
+            .kronecker(&identity);
         let (shared, own) = (shared + &white, own + &white);
         let block = |moment: &DMatrix<f64>, row: usize, column: usize| {
             moment.view((row * dim, column * dim), (dim, dim)).into_owned()
@@ -143,28 +147,28 @@ impl Successors {
             block(&shared, 0, 1),
         )
         .transpose();
-        let (matrix, spread, change) =
-            (&seen * manner.fade, block(&own, 0, 0), side_by_side([&-&seen, &identity]));
+        let (matrix, scatter, change) =
+            (&seen * transitions.fade, block(&own, 0, 0), side_by_side([&-&seen, &identity]));
         let noise = mul_tr(&mul(&change, &own), &change)
-            + mul_tr(&mul(&seen, &spread), &seen) * (1.0 - manner.fade.powi(2));
+            + mul_tr(&mul(&seen, &scatter), &seen) * (1.0 - transitions.fade.powi(2));
 
-        let anchors = latents - now * manner.averaging;
+        let anchors = latents - now * transitions.averaging;
         let ahead: Vec<usize> = (0..latents.ncols()).map(|i| graph.timeline.shift(i, 1)).collect();
-        let targets = latents.select_columns(&ahead) - next * manner.averaging;
+        let targets = latents.select_columns(&ahead) - next * transitions.averaging;
         let leaving = &targets - mul(&matrix, &anchors);
         let behind: Vec<usize> = (0..latents.ncols()).map(|i| graph.timeline.shift(i, -1)).collect();
-        let mut inputs = leaving.select_columns(&behind);
+        let mut arriving = leaving.select_columns(&behind);
         for first in graph.timeline.sequences().map(|frames| frames.start) {
-            inputs.set_column(first, &(anchors.column(first) - &matrix * anchors.column(first)));
+            arriving.set_column(first, &(anchors.column(first) - &matrix * anchors.column(first)));
         }
         Ok(Self {
             graph: graph.clone(),
-            manner,
+            transitions,
             matrix,
             noise,
-            spread,
+            scatter,
             anchors,
-            inputs,
+            offsets: arriving,
             moves: OnceLock::new(),
         })
     }
@@ -174,8 +178,8 @@ impl Successors {
     }
 
     /// The probability of each anchor at the first step.
-    fn first_weights(&self) -> Vec<f64> {
-        let (timeline, early) = (&self.graph.timeline, self.manner.from_start);
+    pub fn first_weights(&self) -> Vec<f64> {
+        let (timeline, early) = (&self.graph.timeline, self.transitions.from_start);
         let (mut weights, each) = (
             vec![(1.0 - early) / timeline.len() as f64; timeline.len()],
             early / timeline.sequences().count() as f64,
@@ -186,11 +190,11 @@ impl Successors {
 
     /// The chance of staying with `anchor`, and each jump from it with its chance.
     fn jumps(&self, anchor: usize) -> (f64, Vec<(usize, f64)>) {
-        let jump = if self.graph.timeline.is_last(anchor) { 1.0 } else { self.manner.jump };
+        let jump = if self.graph.timeline.is_last(anchor) { 1.0 } else { self.transitions.jump };
         (
             1.0 - jump,
             self.graph
-                .weighted(anchor, self.manner.focus)
+                .weighted(anchor, self.transitions.focus)
                 .into_iter()
                 .map(|(other, weight)| (other, weight * jump))
                 .collect(),
@@ -198,8 +202,8 @@ impl Successors {
     }
 
     /// The anchors that may follow `anchor`, leaps aside, each with its probability.
-    fn moves(&self, anchor: usize) -> &[(u32, f32)] {
-        let tempo = self.manner.tempo;
+    pub fn moves(&self, anchor: usize) -> &[(u32, f32)] {
+        let tempo = self.transitions.tempo;
         let advance = |(at, chance): (usize, f64)| {
             [(0, tempo), (1, 1.0 - 2.0 * tempo), (2, tempo)]
                 .map(|(steps, share)| (self.graph.timeline.shift(at, steps) as u32, (chance * share) as f32))
@@ -216,14 +220,33 @@ impl Successors {
         self.moves.get_or_init(|| vec![Moves::new(); self.anchors.ncols()])[anchor].get_or_init(find)
     }
 
+    /// Draws the anchor that follows `anchor`.
+    pub fn next_anchor(&self, anchor: usize, rng: &mut dyn RngCore) -> usize {
+        if rng.random_bool(LEAP) {
+            return rng.random_range(0..self.anchors.ncols());
+        }
+        let moves = self.moves(anchor);
+        moves[pick(moves.iter().map(|&(_, chance)| chance.into()), rng)].0 as usize
+    }
+
     pub fn has_dim(&self, dim: usize) -> bool {
-        let Manner { jump, tempo, focus, from_start, .. } = self.manner;
+        let Transitions { jump, tempo, focus, from_start, .. } = self.transitions;
         let shape = (dim, self.graph.timeline.len());
         self.graph.is_sound()
-            && [&self.matrix, &self.noise, &self.spread].iter().all(|matrix| matrix.shape() == (dim, dim))
-            && (self.anchors.shape(), self.inputs.shape()) == (shape, shape)
+            && [&self.matrix, &self.noise, &self.scatter].iter().all(|matrix| matrix.shape() == (dim, dim))
+            && (self.anchors.shape(), self.offsets.shape()) == (shape, shape)
             && [jump, from_start].iter().all(|chance| (0.0..=1.0).contains(chance))
             && (0.0..=0.5).contains(&tempo)
             && (0.0..=1e3).contains(&focus)
     }
+}
+
+/// An index drawn in proportion to `weights`, or the first if they are all zero.
+pub(crate) fn pick(weights: impl Iterator<Item = f64> + Clone, rng: &mut dyn RngCore) -> usize {
+    let mut left = rng.random::<f64>() * weights.clone().sum::<f64>();
+    let reached = |weight: f64| {
+        left -= weight;
+        left < 0.0
+    };
+    weights.into_iter().position(reached).unwrap_or(0)
 }

@@ -10,9 +10,9 @@ use tiff::decoder::ifd::Value;
 use tiff::decoder::{Decoder, DecodingResult, Limits};
 use tiff::tags::Tag;
 
-use crate::disk;
 use crate::error::Result;
 use crate::io::clip::check_frame_size;
+use crate::io::disk;
 use crate::io::images::{frame, unreadable};
 use crate::sequence::camera::Dialect;
 use crate::sequence::{Sequence, Stack, Values, with_values};

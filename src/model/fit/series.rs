@@ -1,0 +1,217 @@
+//! A series' channels before any model: which are inputs or angles, and what their sensors are like.
+
+use std::sync::Arc;
+
+use rand::prelude::*;
+use rand_distr::StandardNormal;
+use rayon::prelude::*;
+
+use crate::basis::Units;
+use crate::error::{Error, Result};
+use crate::generator::LEAST_VARIANCE;
+use crate::linalg::quantile;
+use crate::model::Settings;
+use crate::model::process::Inputs;
+use crate::prior::Known;
+use crate::sensor::{Channel, Rare, Survey, faults, unwrap_angle};
+use crate::sequence::gaps::interpolated;
+use crate::sequence::{Sequence, find_columns};
+
+/// A channel is surveyed in this many stretches of this many rows at most.
+const SURVEYED: [usize; 2] = [64, 1024];
+/// In units of a channel's variance. Below this, rounding would spoil the filter's covariances.
+const LEAST_NOISE: f64 = 1e-12;
+
+pub(super) struct Series {
+    /// With angles unwrapped, and with doubtful and gross values missing.
+    pub sequences: Vec<Sequence>,
+    /// The same without their spikes.
+    pub calm: Vec<Sequence>,
+    pub inputs: Vec<usize>,
+    surveys: Vec<Survey>,
+    /// For each channel, the size of each spike; none if spikes are its signal.
+    spikes: Vec<Option<Vec<f64>>>,
+}
+
+/// Each channel of each sequence.
+pub(super) fn channels_of(sequences: &[Sequence]) -> Vec<Vec<Vec<f64>>> {
+    let width = sequences[0].width();
+    let values: Vec<Vec<f64>> = sequences.iter().map(|sequence| sequence.values().to_vec()).collect();
+    let channel = |i: usize| {
+        values.iter().map(|values| values.iter().skip(i).step_by(width).copied().collect()).collect()
+    };
+    (0..width).into_par_iter().map(channel).collect()
+}
+
+fn from_channels(channels: &[Vec<Vec<f64>>], like: &[Sequence]) -> Result<Vec<Sequence>> {
+    let sequence = |(k, like): (usize, &Sequence)| {
+        like.with_values(
+            (0..like.len())
+                .flat_map(|t| channels.iter().map(move |channel| channel[k][t]))
+                .collect::<Vec<_>>(),
+        )
+    };
+    like.iter().enumerate().map(sequence).collect()
+}
+
+impl Series {
+    pub fn new(given: &[Sequence], settings: &Settings) -> Result<Self> {
+        let first = &given[0];
+        let names = first
+            .source
+            .channels
+            .as_deref()
+            .map_or_else(|| vec![String::new(); first.width()], <[_]>::to_vec);
+        let inputs = find_columns(&settings.inputs, &names, &first.name())?;
+        let angles = find_columns(&settings.angles, &names, &first.name())?;
+        if inputs.len() == first.width() {
+            return Err(Error::Usage(format!(
+                "--inputs names every channel of {}, which leaves none to model",
+                first.name()
+            )));
+        }
+        let mut channels = channels_of(&given.iter().map(Sequence::trusted).collect::<Result<Vec<_>>>()?);
+        let survey = |(i, channel): (usize, &mut Vec<Vec<f64>>)| {
+            let pieces: Vec<&[f64]> = channel.iter().flat_map(|values| values.chunks(SURVEYED[1])).collect();
+            let stride = channel.iter().map(Vec::len).sum::<usize>().div_ceil(SURVEYED[0] * SURVEYED[1]);
+            let seen: Vec<f64> = pieces
+                .into_iter()
+                .step_by(stride)
+                .flatten()
+                .copied()
+                .filter(|value| !value.is_nan())
+                .collect();
+            let is_input = inputs.contains(&i);
+            let survey = Survey::new(
+                &seen,
+                (is_input || !angles.is_empty()).then(|| !is_input && angles.contains(&i)),
+            );
+            for values in channel.iter_mut().filter(|_| !is_input) {
+                let mut last = None;
+                for value in values.iter_mut().filter(|value| !value.is_nan()) {
+                    match survey.angle {
+                        Some([_, turn]) => {
+                            *value = *last.insert(unwrap_angle(*value, last.unwrap_or(*value), turn))
+                        }
+                        None if survey.states.is_empty()
+                            && !(survey.fence[0]..=survey.fence[1]).contains(value) =>
+                        {
+                            *value = f64::NAN
+                        }
+                        None => {}
+                    }
+                }
+            }
+            survey
+        };
+        let surveys = channels.par_iter_mut().enumerate().map(survey).collect();
+        let sequences = from_channels(&channels, given)?;
+        let calm = |(i, channel): (usize, &mut Vec<Vec<f64>>)| {
+            let mut sizes = Vec::new();
+            for values in channel.iter_mut().filter(|_| !inputs.contains(&i)) {
+                for t in faults::spikes(values)? {
+                    let spike = std::mem::replace(&mut values[t], f64::NAN);
+                    sizes.extend(
+                        values[..t].iter().rfind(|value| !value.is_nan()).map(|before| spike - before),
+                    );
+                }
+            }
+            Some(sizes)
+        };
+        let spikes = channels.par_iter_mut().enumerate().map(calm).collect();
+        Ok(Self { calm: from_channels(&channels, given)?, sequences, inputs, surveys, spikes })
+    }
+
+    /// The known inputs, of which a step reads so many frames.
+    pub fn known_inputs(&self, units: &Units, lags: usize) -> Option<Inputs> {
+        let log_scales = self.inputs.iter().map(|&input| units.scale(input).ln()).collect();
+        (!self.inputs.is_empty()).then(|| Inputs {
+            channels: self.inputs.clone(),
+            log_scales,
+            lags,
+            effect: None,
+        })
+    }
+
+    /// Whether a filter may count this channel's outliers, which it may not if spikes are its signal.
+    pub fn has_outliers(&self, channel: usize) -> bool {
+        self.spikes[channel].is_some()
+    }
+
+    /// Each channel's sensor, as far as calm `stretches` show it without a model.
+    pub fn sensors(&self, units: &Units, stretches: &[Sequence]) -> Arc<[Channel]> {
+        let rows = self.calm.iter().map(Sequence::len).sum();
+        let sensor = |(i, values): (usize, Vec<Vec<f64>>)| {
+            let survey = &self.surveys[i];
+            let scale = units.scale(i);
+            let zero = units.standard(i, 0.0);
+            let may_count =
+                survey.is_nonnegative && survey.states.is_empty() && survey.angle.is_none() && zero < 0.0;
+            let grows = may_count && faults::grows(&values, 0.0);
+            let spikes: Vec<f64> = self.spikes[i].iter().flatten().map(|size| size / scale).collect();
+            Channel {
+                outliers: Rare::counted(&spikes, rows),
+                growth: if grows { -zero.recip() } else { 0.0 },
+                floor: (grows || (may_count && survey.rests_at_zero)).then_some(zero),
+                angle: survey.angle.map(|[least, turn]| [units.standard(i, least), turn / scale]),
+                states: survey.states.iter().map(|&state| units.standard(i, state)).collect(),
+                ..Channel::default()
+            }
+        };
+        channels_of(stretches).into_par_iter().enumerate().map(sensor).collect::<Vec<_>>().into()
+    }
+
+    /// The range of a channel's noise, whose standard deviation may be `given`.
+    pub fn known(&self, channel: usize, units: &Units, given: Option<f64>) -> Known {
+        let standard = |deviation: f64| (deviation / units.scale(channel)).powi(2);
+        let survey = &self.surveys[channel];
+        // Rounding to a grid is noise of a twelfth of its square.
+        let least_noise = match given {
+            Some(given) => standard(given).max(LEAST_NOISE),
+            None if survey.states.is_empty() => (standard(survey.resolution) / 12.0).max(LEAST_NOISE),
+            None => LEAST_VARIANCE,
+        };
+        Known { channel, least_noise, most_noise: given.map_or(f64::MAX, |_| least_noise) }
+    }
+
+    /// The size below which a change of this channel is only rounding, in the model's units.
+    pub fn resolution(&self, channel: usize, units: &Units) -> f64 {
+        let survey = &self.surveys[channel];
+        if survey.states.is_empty() { survey.resolution / units.scale(channel) } else { 0.0 }
+    }
+}
+
+/// The `stretches` with straight lines across their gaps, made as rough as the values that were seen.
+pub(super) fn bridged(stretches: &[Sequence], units: &Units) -> Result<Vec<Sequence>> {
+    let lines =
+        stretches.iter().map(|stretch| interpolated(stretch, &units.mean)).collect::<Result<Vec<_>>>()?;
+    let deviation = |channel: &Vec<Vec<f64>>| {
+        let seen: Vec<f64> = channel.iter().flatten().copied().filter(|value| !value.is_nan()).collect();
+        // The median size of a second difference of white noise is 0.674 √6 deviations.
+        quantile(seen.windows(3).map(|three| (three[0] - 2.0 * three[1] + three[2]).abs()), 0.5) / 1.65
+    };
+    if !stretches.iter().any(Sequence::has_gaps) {
+        return Ok(lines);
+    }
+    filled(stretches, &lines, &channels_of(stretches).iter().map(deviation).collect::<Vec<_>>())
+}
+
+/// The `stretches` with each gap filled by its `estimates`, plus white noise of each channel's `deviations`.
+/// Without that noise, filled values would teach a model that there is less of it.
+pub(super) fn filled(
+    stretches: &[Sequence],
+    estimates: &[Sequence],
+    deviations: &[f64],
+) -> Result<Vec<Sequence>> {
+    let mut rng = SmallRng::seed_from_u64(0);
+    let fill = |(seen, estimate): (&Sequence, &Sequence)| {
+        let mut values = seen.values().to_vec::<f64>();
+        let guesses = estimate.values().to_vec::<f64>().into_iter().zip(deviations.iter().cycle());
+        for (value, (guess, deviation)) in values.iter_mut().zip(guesses).filter(|(value, _)| value.is_nan())
+        {
+            *value = guess + deviation * rng.sample::<f64, _>(StandardNormal);
+        }
+        seen.with_values(values)
+    };
+    stretches.iter().zip(estimates).map(fill).collect()
+}

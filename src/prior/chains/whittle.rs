@@ -1,0 +1,166 @@
+//! Fits one channel's spectrum as a sum of few chains, by Whittle's likelihood.
+//!
+//! With B the chains' spectra, v their variances and I the periodogram, the cost is Σ n (ln S + I/S) for
+//! S = Bv. Fisher scoring makes each step a least squares problem in v ≥ 0, with weights n/S².
+
+use std::f64::consts::PI;
+use std::iter::successors;
+
+use nalgebra::{DMatrix, DVector};
+use rayon::prelude::*;
+
+use super::Shape;
+use super::periodogram::Bands;
+use crate::linalg::{nonnegative_solution, tr_mul};
+
+/// The nats that each number of the state must gain.
+const STATE_COST: f64 = 0.5;
+/// The nats that a resonator must gain for its frequency, which was searched for.
+const SEARCH_COST: f64 = 5.0;
+const MOST_SEARCHED: usize = 8;
+
+/// The shapes on offer, and the spectrum of each in some bands. White noise has no shape.
+pub(super) struct Dictionary {
+    pub bands: Bands,
+    pub shapes: Vec<Option<Shape>>,
+    pub spectra: Vec<Vec<f64>>,
+    /// The shapes from here on are resonators at any frequency.
+    searched: usize,
+}
+
+/// Entries of a dictionary with their variances.
+#[derive(Clone)]
+pub(super) struct Fit {
+    pub parts: Vec<(usize, f64)>,
+    pub spectrum: Vec<f64>,
+    cost: f64,
+}
+
+impl Dictionary {
+    /// For stretches of up to `longest` steps, whose seasons may wander at these `peaks`.
+    pub fn new(bands: Bands, longest: f64, peaks: &[f64]) -> Self {
+        let ladder = |first: f64, factor: f64, last: f64| {
+            successors(Some(first), move |time| Some(time * factor)).take_while(move |&time| time <= last)
+        };
+        let level = |order: usize| move |time: f64| Shape { order, rate: time.recip(), frequency: 0.0 };
+        // The slowest of each order stands for a random walk, and for a trend whose slope is one.
+        let mut shapes: Vec<Shape> =
+            ladder(1.0, 3.0, 0.5 * longest).chain([4.0 * longest]).map(level(1)).collect();
+        shapes.extend(ladder(1.0, 2.5, 0.25 * longest).chain([longest]).map(level(2)));
+        shapes.extend(ladder(0.7, 1.6, longest / 16.0).map(level(4)));
+        for &frequency in peaks {
+            shapes.extend(ladder(4.0 / frequency, 3.0, longest / 6.0).map(|time| Shape {
+                order: 1,
+                rate: time.recip(),
+                frequency,
+            }));
+        }
+        let searched = 1 + shapes.len();
+        for width in [0.03, 0.1, 0.3] {
+            let frequencies = ladder(4.0 / (width * longest), 1.0 + width, PI);
+            shapes.extend(frequencies.flat_map(|frequency| {
+                [1, 2].map(|order| Shape { order, rate: order as f64 * width * frequency, frequency })
+            }));
+        }
+        let mut spectra = vec![vec![1.0; bands.frequencies.len()]];
+        spectra.par_extend(shapes.par_iter().map(|shape| shape.spectrum(&bands.frequencies)));
+        Self {
+            bands,
+            shapes: [None].into_iter().chain(shapes.into_iter().map(Some)).collect(),
+            spectra,
+            searched,
+        }
+    }
+
+    fn price(&self, entry: usize) -> f64 {
+        let size = self.shapes[entry].map_or(0, |shape| 1 + shape.size());
+        STATE_COST * size as f64 + if entry >= self.searched { SEARCH_COST } else { 0.0 }
+    }
+
+    /// The best variances for some `entries`, from a `guess` at the spectrum.
+    fn solve(&self, entries: &[usize], power: &[f64], guess: &[f64], rounds: usize) -> Fit {
+        let counts = &self.bands.counts;
+        let mut guess = guess.to_vec();
+        let mut best = Fit { parts: Vec::new(), spectrum: guess.clone(), cost: f64::INFINITY };
+        for _ in 0..rounds {
+            let weights: Vec<f64> =
+                counts.iter().zip(&guess).map(|(count, guess)| count.sqrt() / guess).collect();
+            let design = DMatrix::from_fn(power.len(), entries.len(), |band, k| {
+                self.spectra[entries[k]][band] * weights[band]
+            });
+            let target = DVector::from_fn(power.len(), |band, _| power[band] * weights[band]);
+            let variances = nonnegative_solution(&tr_mul(&design, &design), &design.tr_mul(&target));
+            let spectrum: Vec<f64> = (&design * &variances)
+                .iter()
+                .zip(&weights)
+                .map(|(value, weight)| (value / weight).max(1e-30))
+                .collect();
+            let parts: Vec<(usize, f64)> =
+                entries.iter().copied().zip(variances.iter().copied()).filter(|part| part.1 > 0.0).collect();
+            let misfit: f64 = spectrum
+                .iter()
+                .zip(power)
+                .zip(counts)
+                .map(|((own, power), count)| count * (own.ln() + power / own))
+                .sum();
+            let cost = misfit + parts.iter().map(|part| self.price(part.0)).sum::<f64>();
+            // Half steps keep the weights from swinging.
+            guess.iter_mut().zip(&spectrum).for_each(|(guess, own)| *guess = (*guess * own).sqrt());
+            if cost < best.cost {
+                best = Fit { parts, spectrum, cost };
+            }
+        }
+        best
+    }
+
+    /// The searched resonator along which the likelihood rises most steeply.
+    fn most_promising(&self, power: &[f64], spectrum: &[f64]) -> Option<usize> {
+        let weights: Vec<[f64; 2]> = spectrum
+            .iter()
+            .zip(power)
+            .zip(&self.bands.counts)
+            .map(|((own, power), count)| [count / (own * own), power - own])
+            .collect();
+        let score = |entry: usize| {
+            let terms = self.spectra[entry].iter().zip(&weights);
+            let [slope, curve] = terms.fold([0.0; 2], |[slope, curve], (own, [weight, excess])| {
+                [slope + weight * own * excess, curve + weight * own * own]
+            });
+            (entry, slope / curve.sqrt())
+        };
+        (self.searched..self.shapes.len())
+            .map(score)
+            .filter(|(_, score)| *score > 2.0)
+            .max_by(|a, b| a.1.total_cmp(&b.1))
+            .map(|best| best.0)
+    }
+
+    pub fn fit(&self, power: &[f64]) -> Fit {
+        let near = |band: usize| &power[band.saturating_sub(2)..power.len().min(band + 3)];
+        let guess: Vec<f64> =
+            (0..power.len()).map(|band| near(band).iter().sum::<f64>() / near(band).len() as f64).collect();
+        let mut entries: Vec<usize> = (0..self.searched).collect();
+        let mut best = self.solve(&entries, power, &guess, 8);
+        for _ in 0..MOST_SEARCHED {
+            let Some(entry) = self.most_promising(power, &best.spectrum) else { break };
+            entries.push(entry);
+            let rival = self.solve(&entries, power, &best.spectrum, 6);
+            if rival.cost >= best.cost {
+                break;
+            }
+            best = rival;
+        }
+        loop {
+            let without = |&(dropped, _): &(usize, f64)| {
+                let rest =
+                    best.parts.iter().map(|part| part.0).filter(|&entry| entry != dropped && entry > 0);
+                self.solve(&[0].into_iter().chain(rest).collect::<Vec<_>>(), power, &best.spectrum, 3)
+            };
+            let rivals = best.parts.iter().filter(|part| part.0 > 0).map(without);
+            match rivals.min_by(|a, b| a.cost.total_cmp(&b.cost)).filter(|rival| rival.cost < best.cost) {
+                Some(rival) => best = rival,
+                None => return best,
+            }
+        }
+    }
+}

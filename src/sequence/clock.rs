@@ -1,0 +1,31 @@
+//! The time from each frame to the next, in usual steps.
+
+use super::Sequence;
+
+/// Stamps that stray from their grid by less than this share of a step were only rounded.
+const ROUNDING: f64 = 0.1;
+
+/// Remembers the last frame of a sequence that comes in pieces.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Clock {
+    step: Option<usize>,
+    position: Option<f64>,
+}
+
+impl Clock {
+    /// The length of the step that leads to each of the next `frames`.
+    pub fn lengths(&mut self, frames: &Sequence) -> Vec<f64> {
+        let steps = frames.source.steps.as_ref().filter(|steps| steps.len() == frames.len());
+        let stamps = frames.source.stamps.as_ref().filter(|stamps| stamps.times.len() == frames.len());
+        let length = |t: usize| {
+            let step = steps.map(|steps| steps[t]).or(self.step.map(|step| step + 1));
+            let position = stamps.map(|stamps| stamps.calendar.position(stamps.times[t]) / stamps.period);
+            let stride = step.zip(self.step).map_or(1, |(now, last)| now.saturating_sub(last).max(1)) as f64;
+            let exact = position.zip(self.position).map(|(now, last)| now - last);
+            *self = Self { step, position };
+            // The grid knows of clock changes and repeated stamps, which are out by a whole step or more.
+            exact.filter(|exact| (ROUNDING..1.0 - 1e-6).contains(&(exact - stride).abs())).unwrap_or(stride)
+        };
+        (0..frames.len()).map(length).collect()
+    }
+}

@@ -1,0 +1,17 @@
+//! The questions that can be put to a model.
+
+pub(crate) mod classify;
+pub(crate) mod detect;
+mod forecast;
+mod latents;
+mod restore;
+mod sample;
+mod score;
+mod smooth;
+mod track;
+
+pub use forecast::Forecast;
+pub use latents::{Embedding, embed};
+pub use sample::{Sample, SampleOptions};
+pub use smooth::{Smoothed, smooth};
+pub use track::{Tracked, Tracker};

@@ -1,0 +1,12 @@
+//! Samples: plain draws, and draws that are steered to stay on the training frames.
+
+mod draw;
+mod joins;
+mod looping;
+mod regions;
+mod retime;
+mod route;
+mod steer;
+
+pub(super) use draw::check_length;
+pub use draw::{Sample, SampleOptions};

@@ -1,0 +1,111 @@
+//! Filtering: each frame's estimate from the past alone, in constant memory.
+
+use nalgebra::DMatrix;
+
+use super::Smoothed;
+use super::restore::Restorer;
+use crate::error::Result;
+use crate::model::process::{Run, Wanted};
+use crate::model::{Body, Model};
+use crate::sequence::{Clock, Sequence, Source};
+use crate::tiles::{Filtered, TileState};
+
+/// The frames whose estimates are held at one time.
+const BATCH: usize = 1024;
+
+/// What a [`Tracker`] made of some frames.
+#[derive(Clone, Debug)]
+pub struct Tracked {
+    /// Each frame without its noise and gaps.
+    pub mean: Sequence,
+    /// The standard deviation of each value that would have been observed, if it was asked for.
+    pub std: Option<Sequence>,
+    /// The filtered latents, T×d. A tiled model has none.
+    pub latents: Option<DMatrix<f64>>,
+}
+
+/// Follows a sequence as it arrives.
+///
+/// ```
+/// use framefold::{Model, Settings, scenes};
+///
+/// let model = Model::fit(&[scenes::roll(600, 1).frames], &Settings::default())?;
+/// let (mut tracker, live) = (model.tracker()?, scenes::roll(20, 2).frames);
+/// for t in 0..live.len() {
+///     assert_eq!(tracker.push(&live.slice(t..t + 1))?.mean.len(), 1);
+/// }
+/// # Ok::<(), framefold::Error>(())
+/// ```
+pub struct Tracker {
+    model: Model,
+    with_std: bool,
+    state: State,
+}
+
+enum State {
+    Whole(Box<Run>, Clock, Restorer),
+    Tiled(Box<TileState>),
+}
+
+impl Model {
+    /// A tracker at the start of a sequence.
+    pub fn tracker(&self) -> Result<Tracker> {
+        let state = match &self.fitted.body {
+            Body::Whole(_) => State::Whole(Box::new(self.start()?), Clock::default(), Restorer::default()),
+            Body::Tiled(tiles) => State::Tiled(Box::new(tiles.start())),
+        };
+        Ok(Tracker { model: self.clone(), with_std: false, state })
+    }
+
+    /// Each frame's estimate, given the frames up to it.
+    pub fn filter(&self, sequence: &Sequence) -> Result<Tracked> {
+        self.check_room(sequence.len())?;
+        self.tracker()?.push(sequence)
+    }
+}
+
+impl Tracker {
+    /// Makes it give standard deviations too.
+    pub fn with_std(self, with_std: bool) -> Self {
+        Self { with_std, ..self }
+    }
+
+    /// Takes the next frames, one or many.
+    pub fn push(&mut self, frames: &Sequence) -> Result<Tracked> {
+        let input = self.model.admit(frames)?;
+        let size = if matches!(self.state, State::Tiled(_)) { 1 } else { BATCH };
+        let piece = |first: usize| self.advance(&input.slice(first..input.len().min(first + size)));
+        let pieces = (0..input.len()).step_by(size).map(piece).collect::<Result<_>>()?;
+        let Smoothed { mean, std, latents } = Smoothed::concat(pieces)?;
+        let sourced = |frames: Sequence| {
+            frames.with_source(Source { depth: input.pixel_depth(), ..input.source.clone() })
+        };
+        Ok(Tracked { mean: sourced(mean), std: std.map(sourced), latents })
+    }
+
+    fn advance(&mut self, input: &Sequence) -> Result<Smoothed> {
+        let model = &self.model;
+        match (&mut self.state, &model.fitted.body) {
+            (State::Tiled(state), Body::Tiled(tiles)) => {
+                model.progress.check()?;
+                let Filtered { frame, deviations, .. } = tiles.filter(state, input, self.with_std)?;
+                Ok(Smoothed { mean: frame, std: deviations, latents: None })
+            }
+            (State::Whole(run, clock, restorer), _) => {
+                let mut estimates = Vec::new();
+                model.follow(
+                    run,
+                    clock,
+                    input,
+                    Wanted::Filtered { with_variances: self.with_std },
+                    |_, estimate| {
+                        estimates.extend(estimate);
+                        Ok(())
+                    },
+                )?;
+                model.finish(&estimates, input, self.with_std, |mean| restorer.causal(input, mean))
+            }
+            (State::Tiled(_), Body::Whole(_)) => unreachable!("a tracker's state is made from its own model"),
+        }
+    }
+}
