@@ -54,6 +54,11 @@ impl Embed {
                 let sequences = self.reading.for_learning(progress)?.read(&self.inputs)?;
                 let embedding = embed(&sequences, &Settings { progress: progress.clone(), ..self.settings })?;
                 progress.note(&format!("settings: {}", embedding.settings));
+                let shares: Vec<String> =
+                    embedding.shares.iter().map(|share| format!("{:.0}%", 100.0 * share)).collect();
+                if !shares.is_empty() {
+                    progress.note(&format!("the latents explain {} of held-out frames", shares.join(" + ")));
+                }
                 embedding.latents
             }
         };

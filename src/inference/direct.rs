@@ -9,7 +9,7 @@ use super::belief::{Covariance, Estimate, Likelihood, Message, Moments, Reading}
 use crate::basis::Visibility;
 use crate::error::Result;
 use crate::gaussian::log_student;
-use crate::linalg::{Recent, inverse_and_log_determinant};
+use crate::linalg::{Recent, inverse_and_log_determinant, outer, view};
 
 pub(crate) struct Direct {
     /// Its covariance.
@@ -37,13 +37,21 @@ impl Likelihood for Direct {
         let weight = |i: usize| reading.visibility.weight(i);
         let invert = || {
             // A missing value gets a row of the identity, which is then cleared.
-            let innovation =
-                DMatrix::from_fn(size, size, |i, j| match (weight(i) > 0.0 && weight(j) > 0.0, i == j) {
-                    (true, true) => prior.covariance.matrix[(i, i)].max(0.0) + self.noise[(i, i)] / weight(i),
-                    (true, false) => prior.covariance.matrix[(i, j)] + self.noise[(i, j)],
+            let invert = |signal: &DMatrix<f64>| {
+                let entry = |i: usize, j: usize| match (weight(i) > 0.0 && weight(j) > 0.0, i == j) {
+                    (true, true) => signal[(i, i)].max(0.0) + self.noise[(i, i)] / weight(i),
+                    (true, false) => signal[(i, j)] + self.noise[(i, j)],
                     (false, on_diagonal) => f64::from(on_diagonal),
-                });
-            let (mut information, log_determinant) = inverse_and_log_determinant(innovation)?;
+                };
+                inverse_and_log_determinant(DMatrix::from_fn(size, size, entry))
+            };
+            // Beside very little noise, rounding may leave the prediction's covariance indefinite.
+            let (mut information, log_determinant) = invert(&prior.covariance.matrix).or_else(|_| {
+                invert(
+                    &(outer(view(prior.covariance.factor()))
+                        + DMatrix::identity(size, size) * 1e-9 * prior.covariance.matrix.amax()),
+                )
+            })?;
             (0..size).filter(|&i| weight(i) == 0.0).for_each(|i| information[(i, i)] = 0.0);
             Ok((
                 (prior.covariance.clone(), reading.visibility.clone()),

@@ -94,6 +94,8 @@ struct Branch {
     tracking: Option<Tracking>,
     log_weight: f64,
     allowance: f64,
+    /// The changes in the noise that it has accepted.
+    changes: usize,
     /// The frame at which it is dropped unless it is the best.
     deadline: usize,
     node: Option<usize>,
@@ -141,6 +143,7 @@ impl Pass {
             tracking,
             log_weight: 0.0,
             allowance: 0.0,
+            changes: 0,
             deadline: 0,
             node: None,
             visibility: Visibility::Whole,
@@ -284,6 +287,7 @@ impl Pass {
                     log_weight,
                     deadline,
                     allowance: -log_prior,
+                    changes: parent.changes + 1,
                     ..parent.copy()
                 });
             }
@@ -417,6 +421,10 @@ impl Pass {
         });
         // Those with most to gain are kept before those that are merely ahead.
         children[1..].sort_by(|a, b| (b.log_weight + b.allowance).total_cmp(&(a.log_weight + a.allowance)));
+        // Accounts of single frames must not crowd out a change in the noise.
+        if let Some(rival) = children.iter().position(|child| child.changes != children[0].changes) {
+            children[1..=rival].rotate_right(1);
+        }
         children.truncate(MOST_BRANCHES);
         let total = match children.len() {
             1 => best,

@@ -183,9 +183,9 @@ impl Model {
         Ok(known.get())
     }
 
-    /// A filter at the start of a sequence.
-    pub(crate) fn start(&self) -> Result<Run> {
-        Ok(self.whole()?.process.run(Purpose::Filtering, self.refiner()?))
+    /// A run at the start of a sequence.
+    pub(crate) fn start(&self, purpose: Purpose) -> Result<Run> {
+        Ok(self.whole()?.process.run(purpose, self.refiner()?))
     }
 
     pub(crate) fn admit(&self, sequence: &Sequence) -> Result<Sequence> {

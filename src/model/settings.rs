@@ -64,7 +64,10 @@ pub struct Settings {
     #[cfg_attr(feature = "cli", arg(long))]
     pub update: Option<UpdateKind>,
     /// The columns that are known inputs, by name or by number from 0.
-    #[cfg_attr(feature = "cli", arg(long, value_name = "LIST", value_delimiter = ','))]
+    #[cfg_attr(
+        feature = "cli",
+        arg(id = "known", long = "inputs", value_name = "LIST", value_delimiter = ',')
+    )]
     #[serde(deserialize_with = "names_or_numbers")]
     pub inputs: Vec<String>,
     /// The columns that are angles, in degrees or radians.

@@ -33,9 +33,10 @@ pub(crate) fn spikes(values: &[f64]) -> Option<Vec<usize>> {
                 usual.max(quantile(changes(near), 0.3)),
             )
     };
-    // A channel that mostly holds still, such as a switch, has no usual change to judge by.
-    let wild: Vec<usize> = (0..values.len()).filter(|_| usual > 0.0).filter(is_wild).collect();
-    (!keep_a_beat(&wild) && wild.len() as f64 <= 2.0 + MOST_FAULTS * values.len() as f64).then_some(wild)
+    let wild: Vec<usize> = (0..values.len()).filter(is_wild).collect();
+    // In a channel that mostly holds still there is no noise for a spike to be part of.
+    let most = 2.0 + if usual > 0.0 { MOST_FAULTS * values.len() as f64 } else { 0.0 };
+    (!keep_a_beat(&wild) && wild.len() as f64 <= most).then(|| if usual > 0.0 { wild } else { Vec::new() })
 }
 
 /// The steps in complete `values` without spikes: where each lands, and its size. Changes of the
@@ -53,11 +54,14 @@ pub(crate) fn steps(values: &[f64], resolution: f64) -> Vec<(usize, f64)> {
     let steps: Vec<(usize, f64)> = times.iter().enumerate().map(step).collect();
     let is_brief = quantile(times.windows(2).map(|pair| (pair[1] - pair[0]) as f64), 0.3) < REACH as f64
         && times.len() > 2;
-    // Over a few rows, so that steps that were missed do not add up.
-    let roughness = |values: &[f64]| {
-        values.windows(4 * REACH).map(|run| (run[run.len() - 1] - run[0]).powi(2)).sum::<f64>()
+    // Over limited spans, so that steps that were missed do not add up.
+    let change = |values: &[f64], span: usize| {
+        values.windows(span).map(|run| (run[span - 1] - run[0]).powi(2)).sum::<f64>()
     };
-    let is_most = roughness(&without_steps(values, &steps)) < 0.5 * roughness(values);
+    let steady = without_steps(values, &steps);
+    let is_most = [4 * REACH, 4 * REACH + values.len() / 16]
+        .iter()
+        .all(|&span| change(&steady, span) < 0.5 * change(values, span));
     if is_most && !is_brief && !keep_a_beat(&times) { steps } else { Vec::new() }
 }
 

@@ -81,6 +81,10 @@ impl Volatility {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Channel {
+    /// The size of its signal: the standard deviation, or more if that has high peaks.
+    pub spread: f64,
+    /// Whether spikes are the signal itself, as with rain or a pulse. Only gross values are then outliers.
+    pub is_spiky: bool,
     pub outliers: Rare,
     pub steps: Rare,
     pub volatility: Volatility,
@@ -97,6 +101,8 @@ pub(crate) struct Channel {
 impl Default for Channel {
     fn default() -> Self {
         Self {
+            spread: 1.0,
+            is_spiky: false,
             outliers: Rare::UNSEEN,
             steps: Rare::UNSEEN,
             volatility: Volatility::default(),
@@ -112,7 +118,7 @@ impl Channel {
     /// The sensor of a signal of this `spread`, of which nothing else is known.
     pub fn of_spread(spread: f64) -> Self {
         let unseen = Rare { scale: spread.max(1e-150), ..Rare::UNSEEN };
-        Self { outliers: unseen, steps: unseen, ..Self::default() }
+        Self { spread, outliers: unseen, steps: unseen, ..Self::default() }
     }
 
     pub fn is_exact(&self) -> bool {

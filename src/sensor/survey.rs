@@ -19,8 +19,7 @@ pub(crate) fn unwrap_angle(value: f64, near: f64, turn: f64) -> f64 {
 /// In the input's units.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Survey {
-    /// A value outside this range is gross, such as an error code.
-    pub fence: [f64; 2],
+    fence: [f64; 2],
     pub is_nonnegative: bool,
     /// Whether it often rests at exactly zero.
     pub rests_at_zero: bool,
@@ -49,6 +48,15 @@ fn wraps(values: &[f64], turn: f64) -> bool {
 }
 
 impl Survey {
+    /// Whether `value` is no part of the signal, as an error code is: it lies past the fence, and far
+    /// from the `last` sound value. A true peak climbs there.
+    pub fn is_gross(&self, value: f64, last: Option<f64>) -> bool {
+        let [low, high] = self.fence;
+        self.states.is_empty()
+            && !(low..=high).contains(&value)
+            && last.is_none_or(|last| (value - last).abs() > 0.5 * (high - low))
+    }
+
     /// Of a channel's `values` in time order, missing ones left out. It is taken for an angle if told so.
     pub fn new(values: &[f64], is_angle: Option<bool>) -> Self {
         let mut distinct = values.to_vec();

@@ -5,14 +5,16 @@ use std::sync::Arc;
 
 use nalgebra::DVector;
 
-use super::Channel;
+use super::{Channel, Rare};
 use crate::basis::Visibility;
 
 /// A value within this many standard deviations of its prediction needs no explaining.
 const SURPRISING: f64 = 2.5;
 /// The chance that an outlier is followed by another.
 const BURST: f64 = 0.3;
-/// An error this many times an outlier's usual size is no part of the signal's range.
+/// Values that stay astray for longer than this must be believed, unless they are gross.
+const LONGEST_BURST: usize = 3;
+/// An error this many times the signal's spread is no part of the signal's range.
 const GROSS: f64 = 10.0;
 /// The weight of the latest error in the running level of the errors.
 const GAIN: f64 = 1.0 / 16.0;
@@ -52,6 +54,8 @@ struct State {
     excess: f64,
     /// The last value, if it was an outlier.
     outlier: Option<Residual>,
+    /// The values in a row, from an outlier on, that have been astray.
+    burst: usize,
     started: bool,
 }
 
@@ -77,7 +81,7 @@ impl Tracking {
     pub fn new(channels: Arc<[Channel]>, spells: bool) -> Self {
         let spells = spells && channels.iter().any(|channel| channel.volatility.gain > 0.0);
         Self {
-            states: vec![State { excess: 1.0, outlier: None, started: false }; channels.len()],
+            states: vec![State { excess: 1.0, outlier: None, burst: 0, started: false }; channels.len()],
             volatility: vec![1.0; if spells { channels.len() } else { 0 }],
             channels,
             precisions: None,
@@ -134,6 +138,10 @@ impl Tracking {
         [outlier, step, 1.0 - outlier - step]
     }
 
+    fn is_gross(&self, residual: &Residual) -> bool {
+        residual.error.abs() > GROSS * self.channels[residual.channel].spread
+    }
+
     /// An outlier is anywhere, or as far off as the one before it. A gross value that repeats exactly
     /// is an error code, which no noisy signal would do.
     fn log_outlier(&self, residual: &Residual) -> f64 {
@@ -142,7 +150,7 @@ impl Tracking {
         let Some(last) = self.states[residual.channel].outlier else { return anywhere };
         let variance = 2.0 * residual.variance * self.volatility_of(residual.channel);
         let peak = -0.5 * (TAU * variance).ln();
-        if last.value == residual.value && residual.error.abs() > GROSS * outliers.scale.min(1.0) {
+        if last.value == residual.value && self.is_gross(residual) {
             return peak + 1.0;
         }
         let again = BURST.ln() + peak - 0.5 * (residual.error - last.error).powi(2) / variance;
@@ -177,7 +185,18 @@ impl Tracking {
             [false, true].into_iter().filter(|&as_step| !surprising.is_empty() && (may_step || !as_step))
         {
             let own = |residual: &Residual| {
-                if as_step { self.log_step(residual) } else { self.log_outlier(residual) }
+                let Channel { is_spiky, steps, .. } = self.channels[residual.channel];
+                let state = &self.states[residual.channel];
+                match as_step {
+                    true if is_spiky && state.started && steps.chance <= Rare::UNSEEN.chance => {
+                        f64::NEG_INFINITY
+                    }
+                    true => self.log_step(residual),
+                    false if (is_spiky || state.burst >= LONGEST_BURST) && !self.is_gross(residual) => {
+                        f64::NEG_INFINITY
+                    }
+                    false => self.log_outlier(residual),
+                }
             };
             let mut last_count = 0;
             for bar in [0.0, -margin] {
@@ -226,6 +245,8 @@ impl Tracking {
             let state = &mut self.states[residual.channel];
             let square = residual.error.powi(2) / residual.variance;
             state.outlier = explanation.outliers.iter().any(is_own).then_some(*residual);
+            let is_astray = state.outlier.is_some() || (state.burst > 0 && square > SURPRISING.powi(2));
+            state.burst = if is_astray { state.burst + 1 } else { 0 };
             state.started |= state.outlier.is_none();
             // Faults count only a little, so that one is no sign of new noise but many are.
             let is_fault = state.outlier.is_some() || explanation.steps.iter().any(is_own);
@@ -252,8 +273,9 @@ impl Tracking {
         let precision = |channel: usize| self.precisions.as_ref().map_or(1.0, |all| all[channel]);
         let ratio = |residual: &Residual| {
             let excess = self.states[residual.channel].excess;
+            let channel = &self.channels[residual.channel];
             let is_out =
-                !(1.0 / OUT_BY..OUT_BY).contains(&excess) && !self.channels[residual.channel].is_exact();
+                !(1.0 / OUT_BY..OUT_BY).contains(&excess) && !(channel.is_exact() || channel.is_spiky);
             // Noise that is a small part of the error cannot be why the error has fallen.
             match is_out {
                 true if excess > 1.0 => Some(1.0 + (excess - 1.0) * residual.variance / residual.noise),

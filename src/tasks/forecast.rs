@@ -6,7 +6,7 @@ use rand::prelude::*;
 use crate::error::{Error, Result};
 use crate::generator::real_depth;
 use crate::model::Model;
-use crate::model::process::{Run, Wanted};
+use crate::model::process::{Purpose, Run, Wanted};
 use crate::sequence::{Clock, Depth, Sequence, Source, count};
 
 /// The paths that stand for the future when its moments have no closed form.
@@ -26,7 +26,7 @@ pub struct Forecast {
 impl Model {
     /// The belief after the last frame of `past`.
     pub(super) fn after(&self, past: &Sequence) -> Result<Run> {
-        let mut run = self.start()?;
+        let mut run = self.start(Purpose::Filtering)?;
         self.follow(&mut run, &mut Clock::default(), &self.admit(past)?, Wanted::Nothing, |_, _| Ok(()))?;
         Ok(run)
     }

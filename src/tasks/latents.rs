@@ -14,6 +14,9 @@ use crate::sequence::{Sequence, check_memory, count};
 pub struct Embedding {
     /// For each sequence, a T×d matrix.
     pub latents: Vec<DMatrix<f64>>,
+    /// The share of held-out frames' variance that each latent explains, beyond those before it. The
+    /// published method holds none out, and so has none.
+    pub shares: Vec<f64>,
     /// What was given or chosen.
     pub settings: Settings,
 }
@@ -35,13 +38,14 @@ pub fn embed(sequences: &[Sequence], settings: &Settings) -> Result<Embedding> {
                 .into(),
         ));
     }
-    let (latents, settings) = fit::embed(&fit::checked(sequences)?, settings)?;
+    let (latents, shares, settings) = fit::embed(&fit::checked(sequences)?, settings)?;
     Ok(Embedding {
         latents: latents
             .iter()
             .zip(sequences)
             .map(|(latents, input)| own_rows(&fit::compact(input)?, latents))
             .collect::<Result<_>>()?,
+        shares,
         settings,
     })
 }

@@ -2,7 +2,7 @@
 
 use crate::error::{Error, Result};
 use crate::inference::Estimate;
-use crate::model::process::{Run, Wanted};
+use crate::model::process::{Purpose, Run, Wanted};
 use crate::model::{Body, Model};
 use crate::sequence::{Clock, Sequence, describe_shape};
 
@@ -31,7 +31,7 @@ impl Model {
         }
         let mut terms = Vec::with_capacity(input.len());
         self.follow(
-            &mut self.start()?,
+            &mut self.start(Purpose::Scoring)?,
             &mut Clock::default(),
             &input,
             Wanted::Nothing,

@@ -5,7 +5,7 @@ use nalgebra::DMatrix;
 use super::Smoothed;
 use super::restore::Restorer;
 use crate::error::Result;
-use crate::model::process::{Run, Wanted};
+use crate::model::process::{Purpose, Run, Wanted};
 use crate::model::{Body, Model};
 use crate::sequence::{Clock, Sequence, Source};
 use crate::tiles::{Filtered, TileState};
@@ -51,7 +51,9 @@ impl Model {
     /// A tracker at the start of a sequence.
     pub fn tracker(&self) -> Result<Tracker> {
         let state = match &self.fitted.body {
-            Body::Whole(_) => State::Whole(Box::new(self.start()?), Clock::default(), Restorer::default()),
+            Body::Whole(_) => {
+                State::Whole(Box::new(self.start(Purpose::Filtering)?), Clock::default(), Restorer::default())
+            }
             Body::Tiled(tiles) => State::Tiled(Box::new(tiles.start())),
         };
         Ok(Tracker { model: self.clone(), with_std: false, state })

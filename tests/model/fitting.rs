@@ -120,7 +120,9 @@ fn hopeless_data_and_settings_get_a_message_with_the_cause() {
     };
     let cases = [
         (vec![series.slice(0..1)], settings(|_| ()), "has 1 frame"),
-        (vec![altered(&series, |_, _, _| 7.0)], settings(|_| ()), "constant"),
+        (vec![altered(&FLAG.slice(0..20), |_, _, _| 7.0)], settings(|_| ()), "constant"),
+        (vec![series.clone()], settings(|settings| settings.inputs = vec!["9".into()]), "9"),
+        (vec![FLAG.clone()], settings(|settings| settings.period = vec![7.0]), "--period needs a series"),
         (
             vec![altered(&series, |_, i, value| if i == 2 { f64::NAN } else { value })],
             settings(|_| ()),

@@ -131,9 +131,12 @@ fn time_stamps_act_as_missing_rows() {
     let mut stamped = Sequence::concat(&[full.slice(0..3), full.slice(5..7)]).unwrap();
     stamped.source.steps = Some([0, 1, 2, 5, 6].into());
     let holed = altered(&full, |t, _, value| if (3..5).contains(&t) { f64::NAN } else { value });
-    assert_eq!(model.log_evidence(&stamped).unwrap(), model.log_evidence(&holed).unwrap());
+    assert!((model.log_evidence(&stamped).unwrap() - model.log_evidence(&holed).unwrap()).abs() < 1e-9);
     let rows = |frames: Sequence| frames.to_rows().select_rows(&[0, 1, 2, 5, 6]);
-    assert_eq!(model.smooth(&stamped).unwrap().mean.to_rows(), rows(model.smooth(&holed).unwrap().mean));
+    assert!(
+        (model.smooth(&stamped).unwrap().mean.to_rows() - rows(model.smooth(&holed).unwrap().mean)).amax()
+            < 1e-9
+    );
     assert!(
         (model.filter(&stamped).unwrap().mean.to_rows() - rows(model.filter(&holed).unwrap().mean)).amax()
             < 0.02

@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::inference::{Direct, Frame, Kalman, Pass};
 use crate::linalg::{cholesky, columns, evenly_spaced, mul, mul_tr, rescaled, side_by_side, tr_mul};
 use crate::model::process::Prior;
-use crate::prior::{Curved, Gpdm, GpdmPrior, GpdmSettings, Linear, is_noisy, learn};
+use crate::prior::{Curved, Gpdm, GpdmPrior, GpdmSettings, Linear, learn};
 use crate::progress::Progress;
 use crate::state_space::Transition;
 
@@ -184,8 +184,7 @@ pub(super) fn gpdm(observed: Observed, order: usize, rounds: usize, progress: &P
     let dim = observed.paths[0].nrows();
     let known = observed.inputs[0].nrows();
     let settings = GpdmSettings { order, ..GpdmSettings::default() };
-    if observed.paths.iter().all(|path| path.ncols() <= 4) || (dim > FEW_LATENTS && !is_noisy(observed.paths))
-    {
+    if observed.paths.iter().all(|path| path.ncols() <= 4) || dim > FEW_LATENTS {
         let paths = rows(observed);
         let gpdm = Gpdm::condition(
             GpdmPrior::learn_driven(&paths, known, &settings, progress)?,
@@ -220,15 +219,11 @@ pub(super) fn gpdm(observed: Observed, order: usize, rounds: usize, progress: &P
             }
         };
         round += 1;
-        let gpdm = Gpdm::condition(
-            last.insert(prior).clone(),
-            &paths,
-            if dim > FEW_LATENTS { settings.inducing } else { INDUCING },
-        )?;
+        let gpdm = Gpdm::condition(last.insert(prior).clone(), &paths, INDUCING)?;
         let factor = factor.cloned().unwrap_or_else(|| gpdm.noise());
         Ok((Curved::new(gpdm.with_noise(&factor)), factor))
     };
-    alternate(observed, if dim > FEW_LATENTS { 3 } else { rounds }, progress, regress, Prior::Gpdm)
+    alternate(observed, rounds, progress, regress, Prior::Gpdm)
 }
 
 /// `latents` moved to the balanced MAP estimate, given the frames' `principal` coordinates.

@@ -103,23 +103,24 @@ impl Summed {
         let calm = Stretch::cut(&chosen, calm);
         let spiky = Stretch::cut(&chosen, spiky);
         let sensors = series.sensors(units, &calm);
-        let first =
-            Self::from_complete(series, units, &bridged(&calm, units)?, &spiky, &sensors, settings, budget)?;
-        if missing_share(&calm) < MANY_GAPS
-            || budget
-                .rounds(first.groups.iter().map(|group| group.size()), calm.iter().map(Sequence::len).sum())
-                == 0
-        {
-            return Ok(first);
+        let fit = |complete: &[Sequence]| {
+            Self::from_complete(series, units, [complete, &spiky], &sensors, settings, budget)
+        };
+        let complete = bridged(&calm, units)?;
+        // Filling costs a pass over every row, with about ten numbers of state for each channel.
+        let is_affordable = budget
+            .rounds(std::iter::repeat_n(30, sensors.len().div_ceil(3)), calm.iter().map(Sequence::len).sum())
+            > 0;
+        if missing_share(&calm) < MANY_GAPS || !is_affordable {
+            return fit(&complete);
         }
-        Self::from_complete(series, units, &first.fill(units, &calm)?, &spiky, &sensors, settings, budget)
+        fit(&fit(&complete)?.fill(units, &calm)?)
     }
 
     fn from_complete(
         series: &Series,
         units: &Units,
-        complete: &[Sequence],
-        seen: &[Sequence],
+        [complete, seen]: [&[Sequence]; 2],
         sensors: &[Channel],
         settings: &Settings,
         budget: Budget,
@@ -162,11 +163,8 @@ impl Summed {
         let frames: Vec<Vec<Measurement>> = Stretch::cut(&stretches, seen).iter().map(measure).collect();
         let finish = |group: Chains| {
             settings.progress.check()?;
-            let known: Vec<_> = group
-                .channels
-                .iter()
-                .map(|&i| (series.known(i, units, settings.noise), series.has_outliers(i)))
-                .collect();
+            let known: Vec<_> =
+                group.channels.iter().map(|&i| series.known(i, units, settings.noise)).collect();
             let own = group.channels.iter().map(|&i| sensors[i].clone()).collect();
             polish(group, own, &known, &frames, rounds, rows)
         };

@@ -131,7 +131,7 @@ impl Found {
     }
 
     /// The `group` after one step. Chains of a `slowest` rate or less keep what the whole spectrum gave them.
-    fn improved(&self, group: &Chains, known: &[(Known, bool)], slowest: f64) -> Result<Chains> {
+    fn improved(&self, group: &Chains, known: &[Known], slowest: f64) -> Result<Chains> {
         let chain = |(chain, place): (&Chain, std::ops::Range<usize>)| {
             if chain.period.is_some() || chain.shape.rate <= slowest {
                 return Ok(chain.clone());
@@ -153,18 +153,17 @@ impl Found {
         let noise = DVector::from_fn(known.len(), |i, _| {
             let [score, information] = self.noise[i].map(|sum| sum.max(0.0) + INERTIA);
             (group.noise[i] * (score / information).clamp(0.1, 10.0))
-                .clamp(known[i].0.least_noise, known[i].0.most_noise)
+                .clamp(known[i].least_noise, known[i].most_noise)
         });
         Ok(group.with(group.places().map(chain).collect::<Result<_>>()?, noise))
     }
 }
 
 /// The `group` and its `sensors` after so many `rounds` over some `stretches` of the `total` rows.
-/// Each channel's `known` says too whether its outliers may be counted.
 pub(super) fn polish(
     group: Chains,
     mut sensors: Vec<Channel>,
-    known: &[(Known, bool)],
+    known: &[Known],
     stretches: &[Vec<Measurement>],
     rounds: usize,
     total: usize,
@@ -180,7 +179,7 @@ pub(super) fn polish(
         let found = Found::new(&group, &sensors, &stretches)?;
         let evidence: f64 = found.terms.iter().map(|term| term.log_evidence).sum();
         for (i, sensor) in sensors.iter_mut().enumerate() {
-            if known[i].1 && rows == total {
+            if rows == total {
                 sensor.outliers = Rare::counted(&found.outliers[i], rows);
             }
             if sensor.steps.chance > Rare::UNSEEN.chance && rows == total {

@@ -84,11 +84,11 @@ fn flat(trial: &Trial, settings: &Settings, dynamics: DynamicsKind) -> Result<Tr
             delays,
         ),
     };
-    let is_driven = trial.sensed.as_ref().is_some_and(|sensed| !sensed.series.inputs.is_empty());
+    let is_driven = trial.is_driven();
     if settings.order.is_none() && dim <= MOST_SCREENED && (dynamics == DynamicsKind::Gpdm || is_driven) {
         // One latent needs its past to make up a state, and several may already be one.
         let orders = match (dynamics, dim) {
-            (DynamicsKind::Gpdm, 1) => [2, 4],
+            (DynamicsKind::Gpdm, 1) => [3, 6],
             (DynamicsKind::Gpdm, _) => [1, 2],
             _ => [2, (8 / dim).max(3)],
         };
@@ -130,29 +130,33 @@ fn log_ratio(trial: &Trial, best: &Tried, rival: &Tried) -> Result<(f64, f64)> {
     let (ours, theirs) = rayon::join(|| trial.forecast_errors(best), || trial.forecast_errors(rival));
     let [ours, theirs] = [ours?, theirs?].map(|errors| DVector::from_column_slice(errors).add_scalar(1e-30));
     let shares = &theirs / theirs.mean() - &ours / ours.mean();
-    // Neighbouring forecasts overlap, so they count as half as many.
-    Ok(((theirs.mean() / ours.mean()).ln(), (2.0 * shares.variance() / shares.len() as f64).sqrt()))
+    Ok(((theirs.mean() / ours.mean()).ln(), (shares.variance() / trial.independent_forecasts()).sqrt()))
 }
 
-/// The better of the two. A rival wins by clearly better forecasts, or else on its held-out log score
-/// for each value: that of one step, plus that of many steps at its least favourable. One that
-/// these frames cannot support is simply not chosen.
+/// The better of the two. A rival must have the higher held-out evidence, by more than its forecasts
+/// may lose over many steps. On new sequences, clearly better forecasts are enough; at the end of one
+/// series they may be luck. A rival that these frames cannot support is simply not chosen.
 fn challenged(trial: &Trial, best: Tried, rival: Result<Tried>) -> Result<Tried> {
     let Ok(rival) = rival else { return Ok(best) };
     let gain = rival.evidence - best.evidence - MARGIN;
-    if trial.is_warm {
+    if trial.is_warm || (gain <= 0.0 && trial.has_context() && !trial.is_driven()) {
         return Ok(if gain > 0.0 { rival } else { best });
     }
     let Ok((ratio, error)) = log_ratio(trial, &best, &rival) else { return Ok(best) };
+    // What is asked of a driven model is its response to its inputs, which one step hardly shows.
+    if trial.is_driven() {
+        return Ok(if ratio < 0.0 { rival } else { best });
+    }
+    // In nats for each value, a Gaussian forecast loses half of its squared error's log ratio.
     let each = gain / trial.projected.basis.rank() as f64;
-    let wins = (ratio + CLEAR * error < 0.0 && each - 2.0 * ratio > 0.0)
-        || (each > 0.0 && each > 0.5 * (ratio + error) && ratio < CLEAR * error + 0.1);
+    let wins = (each > 0.0 && each > 0.5 * (ratio + error) && ratio < CLEAR * error + MARGIN)
+        || (ratio + CLEAR * error < 0.0 && !trial.has_context());
     Ok(if wins { rival } else { best })
 }
 
 /// A GPDM over the latents of `best`, or over a series' own channels, unless a quick test rules it out.
 fn screened_gpdm(trial: &Trial, settings: &Settings, best: &Tried) -> Result<Option<Tried>> {
-    let is_driven = !best.built.process.input_channels().is_empty();
+    let is_driven = trial.is_driven();
     let is_curved = best.plan.recipe.kernel == KernelKind::Gaussian;
     if settings.dim.unwrap_or(if is_curved { best.plan.recipe.dim } else { trial.projected.basis.rank() })
         > MOST_SCREENED

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use nalgebra::DVector;
 use rand::prelude::*;
 use rand_distr::StandardNormal;
 use rayon::prelude::*;
@@ -93,12 +94,8 @@ impl Series {
                         Some([_, turn]) => {
                             *value = *last.insert(unwrap_angle(*value, last.unwrap_or(*value), turn))
                         }
-                        None if survey.states.is_empty()
-                            && !(survey.fence[0]..=survey.fence[1]).contains(value) =>
-                        {
-                            *value = f64::NAN
-                        }
-                        None => {}
+                        None if survey.is_gross(*value, last) => *value = f64::NAN,
+                        None => last = Some(*value),
                     }
                 }
             }
@@ -133,11 +130,6 @@ impl Series {
         })
     }
 
-    /// Whether a filter may count this channel's outliers, which it may not if spikes are its signal.
-    pub fn has_outliers(&self, channel: usize) -> bool {
-        self.spikes[channel].is_some()
-    }
-
     /// Each channel's sensor, as far as calm `stretches` show it without a model.
     pub fn sensors(&self, units: &Units, stretches: &[Sequence]) -> Arc<[Channel]> {
         let rows = self.calm.iter().map(Sequence::len).sum();
@@ -150,6 +142,11 @@ impl Series {
             let grows = may_count && faults::grows(&values, 0.0);
             let spikes: Vec<f64> = self.spikes[i].iter().flatten().map(|size| size / scale).collect();
             Channel {
+                spread: values
+                    .iter()
+                    .flatten()
+                    .fold(1.0, |most: f64, &value| most.max(0.25 * units.standard(i, value).abs())),
+                is_spiky: self.spikes[i].is_none(),
                 outliers: Rare::counted(&spikes, rows),
                 growth: if grows { -zero.recip() } else { 0.0 },
                 floor: (grows || (may_count && survey.rests_at_zero)).then_some(zero),
@@ -181,19 +178,74 @@ impl Series {
     }
 }
 
-/// The `stretches` with straight lines across their gaps, made as rough as the values that were seen.
+/// The other channel whose changes best predict those of channel `own` between the rows where that was
+/// `seen`, and the slope; none unless it explains much of them. All `lines` are complete.
+fn partner(own: usize, seen: &[f64], lines: &[Vec<f64>]) -> Option<(usize, f64)> {
+    const MOST_CHANGES: usize = 512;
+    const LEAST_SHARE: f64 = 0.4;
+    let rows: Vec<usize> = (0..seen.len()).filter(|&t| !seen[t].is_nan()).collect();
+    let pairs: Vec<&[usize]> = rows.windows(2).step_by(1 + rows.len() / MOST_CHANGES).collect();
+    let changes = |line: &[f64]| {
+        DVector::from_iterator(pairs.len(), pairs.iter().map(|pair| line[pair[1]] - line[pair[0]]))
+    };
+    let ours = changes(seen);
+    let explained = |other: usize| {
+        let theirs = changes(&lines[other]);
+        let slope = ours.dot(&theirs) / theirs.norm_squared();
+        (slope * ours.dot(&theirs) / ours.norm_squared(), other, slope)
+    };
+    let clear = (0..lines.len())
+        .filter(|&other| other != own && pairs.len() > 8)
+        .map(explained)
+        .filter(|fit| fit.0 > LEAST_SHARE);
+    clear.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, other, slope)| (other, slope))
+}
+
+/// The `stretches` with a first guess in their gaps: what a partner channel says, plus a straight line
+/// through what it leaves, made as rough as the values that were seen.
 pub(super) fn bridged(stretches: &[Sequence], units: &Units) -> Result<Vec<Sequence>> {
-    let lines =
-        stretches.iter().map(|stretch| interpolated(stretch, &units.mean)).collect::<Result<Vec<_>>>()?;
+    if !stretches.iter().any(Sequence::has_gaps) {
+        return Ok(stretches.to_vec());
+    }
+    let lined = |stretches: &[Sequence]| -> Result<_> {
+        Ok(channels_of(
+            &stretches
+                .iter()
+                .map(|stretch| interpolated(stretch, &units.mean))
+                .collect::<Result<Vec<_>>>()?,
+        ))
+    };
+    let lines: Vec<Vec<Vec<f64>>> = lined(stretches)?;
+    let joined: Vec<Vec<f64>> = lines.iter().map(|channel| channel.concat()).collect();
+    let mut left = channels_of(stretches);
+    let find = |(own, channel): (usize, &Vec<Vec<f64>>)| {
+        let seen = channel.concat();
+        partner(own, &seen, &joined)
+            .filter(|_| seen.iter().filter(|value| value.is_nan()).count() > seen.len() / 10)
+    };
+    let partners: Vec<Option<(usize, f64)>> = left.par_iter().enumerate().map(find).collect();
+    let add_partners = |channels: &mut [Vec<Vec<f64>>], sign: f64| {
+        for (channel, &(other, slope)) in channels
+            .iter_mut()
+            .zip(&partners)
+            .filter_map(|(channel, partner)| Some((channel, partner.as_ref()?)))
+        {
+            channel
+                .iter_mut()
+                .flatten()
+                .zip(&joined[other])
+                .for_each(|(value, other)| *value += sign * slope * other);
+        }
+    };
+    add_partners(&mut left, -1.0);
     let deviation = |channel: &Vec<Vec<f64>>| {
         let seen: Vec<f64> = channel.iter().flatten().copied().filter(|value| !value.is_nan()).collect();
         // The median size of a second difference of white noise is 0.674 √6 deviations.
         quantile(seen.windows(3).map(|three| (three[0] - 2.0 * three[1] + three[2]).abs()), 0.5) / 1.65
     };
-    if !stretches.iter().any(Sequence::has_gaps) {
-        return Ok(lines);
-    }
-    filled(stretches, &lines, &channels_of(stretches).iter().map(deviation).collect::<Vec<_>>())
+    let mut guesses: Vec<Vec<Vec<f64>>> = lined(&from_channels(&left, stretches)?)?;
+    add_partners(&mut guesses, 1.0);
+    filled(stretches, &from_channels(&guesses, stretches)?, &left.iter().map(deviation).collect::<Vec<_>>())
 }
 
 /// The `stretches` with each gap filled by its `estimates`, plus white noise of each channel's `deviations`.

@@ -72,6 +72,10 @@ pub(super) fn best_freedom(terms: &[Term], present: f64) -> (f64, f64) {
     (freedom, best - fit(present))
 }
 
+fn horizon_within(frames: usize) -> usize {
+    (frames / 4).clamp(1, LONGEST_FORECAST)
+}
+
 fn mean_evidence(terms: &[Term]) -> f64 {
     terms.iter().map(|term| term.log_evidence).sum::<f64>() / terms.len() as f64
 }
@@ -126,10 +130,25 @@ impl<'a> Trial<'a> {
         Ok(trial)
     }
 
+    /// Whether the held-out stretches go on from training ones, and are not sequences of their own.
+    pub fn has_context(&self) -> bool {
+        self.contexts.iter().all(|context| context.len() >= LEAD_IN)
+    }
+
+    pub fn is_driven(&self) -> bool {
+        self.sensed.as_ref().is_some_and(|sensed| !sensed.series.inputs.is_empty())
+    }
+
+    /// Forecasts overlap, and so are worth no more than this many.
+    pub fn independent_forecasts(&self) -> f64 {
+        let each = |frames: &Vec<Measurement>| frames.len() as f64 / horizon_within(frames.len()) as f64;
+        self.held.iter().map(each).sum::<f64>().min(0.5 * FORECASTS as f64)
+    }
+
     /// The held-out stretches on which evidence is measured.
     fn scored(&self) -> Vec<Stretch> {
         let lengths: Vec<usize> = self.held.iter().map(Vec::len).collect();
-        if self.sensed.is_some() && self.contexts.iter().any(|context| !context.is_empty()) {
+        if self.has_context() {
             let share = |(sequence, &len): (usize, &usize)| Stretch {
                 sequence,
                 frames: 0..len.min(MOST_SCORED_NARROW.div_ceil(lengths.len()).max(LEAD_IN)),
@@ -300,7 +319,7 @@ impl<'a> Trial<'a> {
         }
         let process = &tried.built.process;
         let along = |(stretch, frames): (usize, &Vec<Measurement>)| {
-            let horizon = (frames.len() / 3).clamp(1, LONGEST_FORECAST);
+            let horizon = horizon_within(frames.len());
             let mut run = self.run_up(process, stretch, true)?;
             let mut done = 0;
             let from = |origin: usize| {
@@ -324,7 +343,7 @@ impl<'a> Trial<'a> {
             run.advance(past.to_vec(), Wanted::Nothing)?;
             self.forecast_error(process, &mut run, &future[..future.len().min(horizon)], true)
         };
-        let errors = match self.contexts.iter().all(|context| context.len() >= LEAD_IN) {
+        let errors = match self.has_context() {
             true => self.held.par_iter().enumerate().map(along).collect::<Result<Vec<Vec<f64>>>>()?.concat(),
             false => {
                 evenly_spaced(starts.len(), FORECASTS).into_par_iter().map(cold).collect::<Result<_>>()?

@@ -22,7 +22,9 @@ const WARM_UP: usize = 64;
 pub(crate) enum Purpose {
     Filtering,
     Smoothing,
-    /// Frames are held to the noise that was learned, and predictions keep their whole covariance.
+    /// Frames are held to the noise that was learned.
+    Scoring,
+    /// The same, and predictions keep their whole covariance.
     Watching,
 }
 
@@ -134,7 +136,7 @@ impl Process {
             let tracking =
                 (!sensors.is_empty()).then(|| Tracking::new(sensors, group.is_some() && !is_watching));
             let mut pass = Pass::new(belief, likelihood, tracking, size, is_smoothing);
-            pass.adapts = !is_watching;
+            pass.adapts = !is_watching && purpose != Purpose::Scoring;
             Part { channels: group.map(|group| group.channels.clone()), pass }
         };
         Run {

@@ -11,7 +11,7 @@ use super::seasons::{Line, remove_seasons};
 use super::whittle::{Dictionary, Fit};
 use super::{Chain, Chains, Shape};
 use crate::error::Result;
-use crate::linalg::{inverse_and_log_determinant, mul, mul_tr, rescaled, symmetric_eigen, tr_mul};
+use crate::linalg::{cholesky, mul, mul_tr, rescaled, solve_cholesky, symmetric_eigen, tr_mul};
 
 /// The strongest lines, whose size and phase may wander about their usual ones.
 const MOST_WANDERING: usize = 6;
@@ -23,7 +23,7 @@ const CLEAR_DRIFT: f64 = 3.0;
 const LEVEL_VARIANCE: [f64; 2] = [0.25, 25.0];
 /// A step costs time quadratic in a group's state, so groups are kept small.
 const LARGEST_GROUP: usize = 8;
-const LARGEST_STATE: usize = 96;
+const LARGEST_STATE: usize = 128;
 /// Channels whose surprises correlate less than this tell each other too little to be worth joining.
 const LEAST_CORRELATION: f64 = 0.25;
 /// Channels share only chains that forget this many times over the recording, and so can be told apart.
@@ -99,7 +99,8 @@ pub(crate) fn learn_chains(
         let amplitudes: Vec<_> = transform.amplitudes(changes).collect();
         let power =
             dictionary.bands.average(|index| amplitudes.iter().map(|own| own[index].norm_sqr()).sum());
-        let fit = dictionary.fit(&power.iter().map(|power| power.max(known.least_noise)).collect::<Vec<_>>());
+        let power: Vec<f64> = power.iter().map(|power| power.max(known.least_noise)).collect();
+        let fit = dictionary.fit(&power, steadiness(changes));
         // A mean change has the variance of the changes' spectrum near zero, and of the two ends.
         let slowest = fit.spectrum[0] * response(dictionary.bands.frequencies[0]) / transform.total as f64;
         let fast = fit.parts.iter().filter(|part| {
@@ -116,6 +117,17 @@ pub(crate) fn learn_chains(
         joined(&members.into_iter().map(|i| &singles[i]).collect::<Vec<_>>(), &dictionary, &transform)
     };
     groups(&singles, &dictionary).into_par_iter().map(join).collect()
+}
+
+/// The share of their number that `changes` are worth, given that they may come in loud and quiet spells.
+fn steadiness(changes: &Changes) -> f64 {
+    const SPELL: usize = 32;
+    let levels = changes
+        .iter()
+        .flat_map(|own| own.chunks_exact(SPELL))
+        .map(|run| run.iter().map(|change| change * change).sum::<f64>());
+    let levels = DVector::from(levels.collect::<Vec<_>>());
+    (levels.sum().powi(2) / (levels.len() as f64 * levels.norm_squared())).clamp(0.25, 1.0).min(1.0)
 }
 
 /// Joins the channels whose surprises correlate most, while their groups stay small.
@@ -177,8 +189,10 @@ fn apart(
     dictionary: &Dictionary,
     is_shared: impl Fn(usize) -> bool,
 ) -> Vec<(usize, DMatrix<f64>)> {
+    // White noise, and the briefest chain, through which channels share what is nearly white.
+    let always = [0, 1].into_iter().filter(|&entry| entry == 0 || is_shared(entry));
     let entries: BTreeSet<usize> =
-        members.iter().flat_map(|single| single.fit.parts.iter().map(|part| part.0)).chain([0]).collect();
+        members.iter().flat_map(|single| single.fit.parts.iter().map(|part| part.0)).chain(always).collect();
     let loadings = |entry: usize| {
         let variance = |single: &&Single| {
             // Each channel starts with a little of what the others have, and with some noise.
@@ -223,12 +237,8 @@ fn couple(
         let mut information = mul(&DMatrix::from_vec(size * size, parts.len(), covariances), &spectra);
         let mut scores = information.clone();
         for (band, count) in counts.iter().enumerate() {
-            let inverse = inverse_and_log_determinant(DMatrix::from_column_slice(
-                size,
-                size,
-                information.column(band).as_slice(),
-            ))?
-            .0;
+            let spectrum = DMatrix::from_column_slice(size, size, information.column(band).as_slice());
+            let inverse = solve_cholesky(&cholesky(&spectrum)?, DMatrix::identity(size, size));
             let seen = DMatrix::from_iterator(size, size, crosses.iter().map(|cross| cross[band]));
             scores.column_mut(band).copy_from_slice((&inverse * seen * &inverse * (2.0 * count)).as_slice());
             information.column_mut(band).copy_from_slice((inverse * (2.0 * count)).as_slice());

@@ -130,11 +130,15 @@ impl Search<'_> {
     fn strongest(&self, taken: &[f64]) -> Option<f64> {
         let resolution = self.transform.resolution();
         let is_free = |frequency: f64| taken.iter().all(|known| (frequency - known).abs() > 3.0 * resolution);
+        // What lies close beside a line is that line changing, and not another season.
+        let is_apart = |frequency: f64| {
+            is_free(frequency) && taken.iter().all(|known| (frequency / known - 1.0).abs() > 0.02)
+        };
         let cost = SEASON_COST + (self.transform.longest as f64).ln();
         let candidates = (self.index(FEWEST_CYCLES * resolution)..self.transform.len())
             .map(|index| (index, self.best_gain(index)));
         let clear = candidates
-            .filter(|&(index, gain)| gain > cost && is_free(index as f64 * self.transform.spacing()));
+            .filter(|&(index, gain)| gain > cost && is_apart(index as f64 * self.transform.spacing()));
         let (index, _) = clear.max_by(|a, b| a.1.total_cmp(&b.1))?;
         let (lead, ratio) = self.summit(index as f64 * self.transform.spacing(), 0.5 * resolution);
         let family = |lead_harmonic: usize| {

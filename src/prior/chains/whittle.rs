@@ -15,7 +15,7 @@ use crate::linalg::{nonnegative_solution, tr_mul};
 
 /// The nats that each number of the state must gain.
 const STATE_COST: f64 = 0.5;
-/// The nats that a resonator must gain for its frequency, which was searched for.
+/// The nats that a shape must gain for having been searched for.
 const SEARCH_COST: f64 = 5.0;
 const MOST_SEARCHED: usize = 8;
 
@@ -24,7 +24,8 @@ pub(super) struct Dictionary {
     pub bands: Bands,
     pub shapes: Vec<Option<Shape>>,
     pub spectra: Vec<Vec<f64>>,
-    /// The shapes from here on are resonators at any frequency.
+    /// The shapes from here on are trends, very smooth levels and resonators at any frequency. They
+    /// extrapolate boldly, and enough of them could draw any spectrum, so each must prove itself.
     searched: usize,
 }
 
@@ -43,11 +44,10 @@ impl Dictionary {
             successors(Some(first), move |time| Some(time * factor)).take_while(move |&time| time <= last)
         };
         let level = |order: usize| move |time: f64| Shape { order, rate: time.recip(), frequency: 0.0 };
-        // The slowest of each order stands for a random walk, and for a trend whose slope is one.
+        // The slowest stands for a random walk.
         let mut shapes: Vec<Shape> =
             ladder(1.0, 3.0, 0.5 * longest).chain([4.0 * longest]).map(level(1)).collect();
-        shapes.extend(ladder(1.0, 2.5, 0.25 * longest).chain([longest]).map(level(2)));
-        shapes.extend(ladder(0.7, 1.6, longest / 16.0).map(level(4)));
+        shapes.extend(ladder(1.0, 2.5, longest / 16.0).map(level(2)));
         for &frequency in peaks {
             shapes.extend(ladder(4.0 / frequency, 3.0, longest / 6.0).map(|time| Shape {
                 order: 1,
@@ -56,6 +56,9 @@ impl Dictionary {
             }));
         }
         let searched = 1 + shapes.len();
+        shapes.extend([longest / 6.0, longest].map(level(2)));
+        shapes.extend(ladder(0.7, 1.4, longest / 16.0).map(level(4)));
+        shapes.extend(ladder(2.0, 1.3, longest / 32.0).map(level(6)));
         for width in [0.03, 0.1, 0.3] {
             let frequencies = ladder(4.0 / (width * longest), 1.0 + width, PI);
             shapes.extend(frequencies.flat_map(|frequency| {
@@ -78,7 +81,7 @@ impl Dictionary {
     }
 
     /// The best variances for some `entries`, from a `guess` at the spectrum.
-    fn solve(&self, entries: &[usize], power: &[f64], guess: &[f64], rounds: usize) -> Fit {
+    fn solve(&self, entries: &[usize], power: &[f64], guess: &[f64], trust: f64, rounds: usize) -> Fit {
         let counts = &self.bands.counts;
         let mut guess = guess.to_vec();
         let mut best = Fit { parts: Vec::new(), spectrum: guess.clone(), cost: f64::INFINITY };
@@ -103,7 +106,7 @@ impl Dictionary {
                 .zip(counts)
                 .map(|((own, power), count)| count * (own.ln() + power / own))
                 .sum();
-            let cost = misfit + parts.iter().map(|part| self.price(part.0)).sum::<f64>();
+            let cost = trust * misfit + parts.iter().map(|part| self.price(part.0)).sum::<f64>();
             // Half steps keep the weights from swinging.
             guess.iter_mut().zip(&spectrum).for_each(|(guess, own)| *guess = (*guess * own).sqrt());
             if cost < best.cost {
@@ -113,8 +116,8 @@ impl Dictionary {
         best
     }
 
-    /// The searched resonator along which the likelihood rises most steeply.
-    fn most_promising(&self, power: &[f64], spectrum: &[f64]) -> Option<usize> {
+    /// Of the searched resonators, or else levels, the one along which the likelihood rises most steeply.
+    fn most_promising(&self, power: &[f64], spectrum: &[f64], is_resonator: bool) -> Option<usize> {
         let weights: Vec<[f64; 2]> = spectrum
             .iter()
             .zip(power)
@@ -129,32 +132,41 @@ impl Dictionary {
             (entry, slope / curve.sqrt())
         };
         (self.searched..self.shapes.len())
+            .filter(|&entry| self.shapes[entry].is_some_and(|shape| (shape.frequency > 0.0) == is_resonator))
             .map(score)
             .filter(|(_, score)| *score > 2.0)
             .max_by(|a, b| a.1.total_cmp(&b.1))
             .map(|best| best.0)
     }
 
-    pub fn fit(&self, power: &[f64]) -> Fit {
+    /// The likelihood counts for this share of itself, which is its `trust`.
+    pub fn fit(&self, power: &[f64], trust: f64) -> Fit {
         let near = |band: usize| &power[band.saturating_sub(2)..power.len().min(band + 3)];
         let guess: Vec<f64> =
             (0..power.len()).map(|band| near(band).iter().sum::<f64>() / near(band).len() as f64).collect();
         let mut entries: Vec<usize> = (0..self.searched).collect();
-        let mut best = self.solve(&entries, power, &guess, 8);
+        let mut best = self.solve(&entries, power, &guess, trust, 8);
         for _ in 0..MOST_SEARCHED {
-            let Some(entry) = self.most_promising(power, &best.spectrum) else { break };
-            entries.push(entry);
-            let rival = self.solve(&entries, power, &best.spectrum, 6);
-            if rival.cost >= best.cost {
+            let with = |entry: usize| {
+                (entry, self.solve(&[&entries[..], &[entry]].concat(), power, &best.spectrum, trust, 6))
+            };
+            let rivals = [false, true]
+                .into_iter()
+                .filter_map(|kind| self.most_promising(power, &best.spectrum, kind))
+                .map(with);
+            let Some((entry, rival)) =
+                rivals.min_by(|a, b| a.1.cost.total_cmp(&b.1.cost)).filter(|rival| rival.1.cost < best.cost)
+            else {
                 break;
-            }
+            };
+            entries.push(entry);
             best = rival;
         }
         loop {
             let without = |&(dropped, _): &(usize, f64)| {
                 let rest =
                     best.parts.iter().map(|part| part.0).filter(|&entry| entry != dropped && entry > 0);
-                self.solve(&[0].into_iter().chain(rest).collect::<Vec<_>>(), power, &best.spectrum, 3)
+                self.solve(&[0].into_iter().chain(rest).collect::<Vec<_>>(), power, &best.spectrum, trust, 3)
             };
             let rivals = best.parts.iter().filter(|part| part.0 > 0).map(without);
             match rivals.min_by(|a, b| a.cost.total_cmp(&b.cost)).filter(|rival| rival.cost < best.cost) {

@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::generator::{Blend, render, tidy};
 use crate::linalg::{blend_columns, side_by_side, squared_distance};
 use crate::model::Model;
-use crate::model::process::{Prior, Wanted};
+use crate::model::process::{Prior, Purpose, Wanted};
 use crate::model::whole::Whole;
 use crate::prior::{Graph, lag};
 use crate::sequence::{Clock, Depth, Scalar, Sequence, with_depth};
@@ -255,7 +255,8 @@ impl Model {
             .unwrap_or_default()
             .map(|index| Ok(self.frames.frame(index)?.to_vec::<f64>()))
             .collect::<Result<Vec<_>>>()?;
-        let mut run = options.from.as_ref().map_or_else(|| self.start(), |past| self.after(past))?;
+        let mut run =
+            options.from.as_ref().map_or_else(|| self.start(Purpose::Filtering), |past| self.after(past))?;
         if has_chains && options.from.is_none() {
             let recent = Sequence::new(last[last.len().saturating_sub(LEAD_IN)..].concat(), self.shape())?;
             self.follow(&mut run, &mut Clock::default(), &recent, Wanted::Nothing, |_, _| Ok(()))?;
