@@ -133,6 +133,62 @@ def gpdm(_: Bench) -> None:
     row("GPDM density and gradient, N = 1,000", "GPy GPLVM", kernel_seconds("GPDM")[0], theirs)
 
 
+def seasons(_: Bench) -> None:
+    """Twelve weeks of hours with a sharp day, a week and a wandering level; the next week is forecast."""
+    from statsforecast.models import MSTL, AutoETS
+    from statsmodels.tsa.statespace.structural import UnobservedComponents
+
+    rng = np.random.default_rng(0)
+    hours = np.arange(13 * 168)
+    day = np.exp(1.5 * np.sin(2 * np.pi * hours / 24))
+    truth = day + np.sin(2 * np.pi * hours / 168) + np.cumsum(0.01 * rng.standard_normal(len(hours)))
+    past = (truth + 0.3 * rng.standard_normal(len(hours)))[:-168]
+    harmonics = [{"period": 24, "harmonics": 4}, {"period": 168, "harmonics": 2}]
+
+    def components() -> Any:
+        return UnobservedComponents(past, "llevel", freq_seasonal=harmonics).fit(disp=False).forecast(168)
+
+    def decomposed() -> Any:
+        return MSTL([24, 168], AutoETS(model="ZZN")).forecast(past, 168)["mean"]
+
+    ours, found = at_best(lambda: framefold.fit(past).forecast(past, 168).mean)
+    for peer, work in (("statsmodels UnobservedComponents", components), ("statsforecast MSTL", decomposed)):
+        theirs, result = at_best(work)
+        errors = [np.mean((np.ravel(guess) - truth[-168:]) ** 2) for guess in (found, result)]
+        quality = "MSE {:.4f} against {:.4f}".format(*errors)
+        row("Seasonal forecast, 2,016 rows", f"{peer}, told the periods", ours, theirs, quality=quality)
+
+
+def attractor(_: Bench) -> None:
+    """Learns the Lorenz flow from 3,000 noisy rows, and forecasts 30 steps from each of 20 moments."""
+    import GPy
+    from scipy.integrate import odeint
+
+    def slope(state: Array, _: float) -> list[float]:
+        x, y, z = state
+        return [10 * (y - x), x * (28 - z) - y, x * y - 8 / 3 * z]
+
+    truth = odeint(slope, [1.0, 1.0, 1.0], 0.02 * np.arange(5500))[500:]
+    truth = (truth - truth.mean(0)) / truth.std(0)
+    seen = truth + 0.05 * np.random.default_rng(0).standard_normal(truth.shape)
+    starts = np.linspace(3200, 4900, 20).astype(int)
+
+    def regression() -> Any:
+        kernel = GPy.kern.Linear(3) + GPy.kern.RBF(3, ARD=True)
+        model = GPy.models.SparseGPRegression(seen[:2999], np.diff(seen[:3000], axis=0), kernel, num_inducing=96)
+        model.optimize(max_iters=100)
+        return model
+
+    (ours, model), (theirs, peer) = at_best(partial(framefold.fit, seen[:3000])), at_best(regression)
+    steps = [seen[starts - 1]]
+    for _step in range(30):
+        steps.append(steps[-1] + peer.predict(steps[-1])[0])
+    guesses = np.array([model.forecast(seen[t - 100 : t], 30).mean for t in starts]), np.stack(steps[1:], 1)
+    errors = [np.sqrt(np.mean((guess - truth[starts[:, None] + np.arange(30)]) ** 2)) for guess in guesses]
+    quality = "forecast error {:.3f} against {:.3f}".format(*errors)
+    row("Learning the Lorenz flow, 3,000 rows", "GPy sparse regression", ours, theirs, quality=quality)
+
+
 def denoising(bench: Bench) -> None:
     import bm4d
 
@@ -201,7 +257,8 @@ def texture(bench: Bench) -> None:
 
 
 def main() -> None:
-    jobs = {job.__name__: job for job in (embedding, smoother, gpdm, denoising, classification, texture)}
+    every = embedding, smoother, gpdm, seasons, attractor, denoising, classification, texture
+    jobs = {job.__name__: job for job in every}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"default: all of {', '.join(jobs)}")
     parser.add_argument("--clip", type=lambda text: Path(text).resolve(), help="a video, for denoising and texture")

@@ -5,8 +5,6 @@
 
 #[path = "../src/archive/mod.rs"]
 mod archive;
-#[path = "../src/disk/mod.rs"]
-mod disk;
 #[path = "../src/error.rs"]
 mod error;
 #[path = "../src/io/mod.rs"]
@@ -24,6 +22,14 @@ mod linalg {
         };
     }
     pub(crate) use vectorised;
+
+    pub fn quantile(_: impl IntoIterator<Item = f64>, _: f64) -> f64 {
+        unreachable!("only fitting takes quantiles")
+    }
+
+    pub fn evenly_spaced(_: usize, _: usize) -> Vec<usize> {
+        unreachable!("only fitting picks stretches")
+    }
 }
 
 use std::path::{Path, PathBuf};

@@ -131,6 +131,20 @@ pub fn flag(steps: usize, size: usize, period: f64, seed: u64) -> Scene {
     scene(states, &[height, width, 3], render)
 }
 
+/// The three coordinates of Lorenz's chaotic flow, at steps of 0.02.
+pub fn lorenz(steps: usize, seed: u64) -> Sequence {
+    const PARTS: usize = 20;
+    const SETTLING: usize = 200;
+    let slope = |[x, y, z]: [f64; 3]| [10.0 * (y - x), x * (28.0 - z) - y, x * y - 8.0 / 3.0 * z];
+    let moved = |from: [f64; 3], slope: [f64; 3], share: f64| {
+        std::array::from_fn(|i| from[i] + share * 0.02 / PARTS as f64 * slope[i])
+    };
+    let midpoint = |&now: &[f64; 3]| Some(moved(now, slope(moved(now, slope(now), 0.5)), 1.0));
+    let states = std::iter::successors(Some(StdRng::seed_from_u64(seed).random()), midpoint).step_by(PARTS);
+    Sequence::new(states.skip(SETTLING).take(steps).flatten().collect::<Vec<f64>>(), &[3])
+        .expect("each frame has three values")
+}
+
 /// The frames plus white noise of this standard deviation, unclipped, in single precision.
 pub fn with_noise(frames: &Sequence, deviation: f64, seed: u64) -> Sequence {
     let mut rng = StdRng::seed_from_u64(seed);

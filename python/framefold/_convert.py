@@ -70,5 +70,5 @@ def to_json(options: Mapping[str, Any]) -> str:
 
 def settings_of(fields: Mapping[str, Any]) -> dict[str, Any]:
     """The keywords that give these settings again."""
-    given = {name: value for name, value in fields.items() if value is not None and value is not False}
+    given = {name: value for name, value in fields.items() if value is not False and value not in (None, [])}
     return {"lambda_" if name == "lambda" else name: value for name, value in given.items()}

@@ -139,10 +139,16 @@ class Model:
         """A filter that takes frames as they arrive."""
         return Tracker(self._native, std)
 
-    def forecast(self, past: Frames, frames: int, *, paths: int = 0, seed: int = 0) -> Forecast:
-        """Predict so many ``frames`` after ``past``, and draw so many ``paths`` of them."""
+    def forecast(
+        self, past: Frames, frames: int = 0, *, future: Frames | None = None, paths: int = 0, seed: int = 0
+    ) -> Forecast:
+        """Predict so many ``frames`` after ``past``, and draw so many ``paths`` of them.
+
+        A model with known inputs needs their ``future``, a row for each frame. ``frames`` is then optional.
+        """
         given, frames, drawn = one(past, self._native), whole(frames, "frames"), []
-        mean, std = self._native.forecast(given.native, frames)
+        inputs = None if future is None else one(future, name="the future").native
+        mean, std = self._native.forecast(given.native, frames, inputs)
         if whole(paths, "paths"):
             drawn = self._native.forecast_paths(given.native, frames, paths, whole(seed, "seed"))
         return Forecast(given.following(mean), given.following(std), [given.following(path) for path in drawn])
@@ -206,7 +212,10 @@ def fit(sequences: Several, **settings: Any) -> Model:
     Args:
         dim: The number of latent coordinates.
         kernel: ``"gaussian"`` or ``"linear"``.
-        dynamics: ``"linear"``, ``"gpdm"`` or ``"successors"``.
+        dynamics: ``"chains"``, ``"linear"``, ``"gpdm"`` or ``"successors"``.
+        update: ``"linear"``, ``"charts"`` or ``"unscented"``.
+        inputs, angles: Lists of columns, by name or number, that are known inputs or angles.
+        period: A list of the seasons' periods, in steps.
         order: The number of past latents that the dynamics read.
         scaling: ``"common"`` or ``"channel"``.
         noise: The standard deviation of the sensor noise, in the input's units.
@@ -225,9 +234,10 @@ def load(path: Path) -> Model:
 def embed(sequences: Several, **settings: Any) -> Embedding:
     """Learn the latents alone, which is quicker than a whole model. It takes the settings of ``fit``."""
     inputs = several(sequences)
-    found, chosen = _native.embed([given.native for given in inputs], to_json(settings))
+    found, shares, chosen = _native.embed([given.native for given in inputs], to_json(settings))
     latents = [given.rows(path, "z") for given, path in zip(inputs, found, strict=True)]
-    return Embedding(latents if is_list(sequences) or len(latents) > 1 else latents[0], settings_of(json.loads(chosen)))
+    shaped = latents if is_list(sequences) or len(latents) > 1 else latents[0]
+    return Embedding(shaped, settings_of(json.loads(chosen)), shares)
 
 
 def smooth(frames: Frames, *, std: bool = False, **settings: Any) -> Estimate:

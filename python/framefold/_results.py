@@ -48,6 +48,8 @@ class Embedding:
     """(T, d), or a list of those if a list was given."""
     settings: dict[str, Any]
     """What was given or chosen."""
+    shares: list[float]
+    """The share of held-out frames' variance that each latent explains, beyond those before it."""
 
 
 @dataclass(frozen=True)

@@ -142,3 +142,13 @@ def test_likelihoods_are_confidences_and_come_back(series, tmp_path):
     assert_array_equal(smoothed.iloc[:, 2], pose.iloc[:, 2])
     np.testing.assert_allclose(smoothed.iloc[:, :2], framefold.smooth(tmp_path / "pose.csv").mean, atol=1e-6)
     assert np.abs(smoothed.iloc[:, :2] - series[:, :2]).max().max() < 0.2
+
+
+def test_known_inputs_drive_a_forecast_and_come_back_untouched():
+    rng = np.random.default_rng(0)
+    valve = rng.standard_normal(400)
+    table = pd.DataFrame({"flow": np.convolve(valve, [1, 0.5])[:400] + 0.02 * rng.standard_normal(400), "valve": valve})
+    model = framefold.fit(table[:300], inputs=["valve"])
+    mean = model.forecast(table[:300], future=table[["valve"]][300:]).mean
+    assert np.array_equal(mean["valve"], valve[300:])
+    assert np.abs(mean["flow"].to_numpy() - table["flow"][300:]).max() < 0.15

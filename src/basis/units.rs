@@ -139,14 +139,22 @@ impl Units {
         }
         let scale = match scaling {
             Scaling::Common => vec![common],
-            // Variation within rounding error is no variation.
             Scaling::Channel => {
-                let own = |(variance, mean): (&f64, &f64)| {
-                    Some(variance.sqrt())
-                        .filter(|&spread| spread > 1e-150 + 1e-13 * mean.abs())
-                        .unwrap_or(common)
+                let is_white = |channel: usize| {
+                    let values =
+                        sample.iter().map(|frame| frame.slice(channel..channel + 1).to_vec::<f64>()[0]);
+                    let changes = values.clone().zip(values.skip(1)).map(|(a, b)| (a - b).powi(2));
+                    changes.filter(|square| !square.is_nan()).sum::<f64>()
+                        > variance[channel] * sample.len() as f64
                 };
-                variance.iter().zip(&mean).map(own).collect()
+                // Variation within rounding error is none: that of the channel's own size, or white residue of the others'.
+                let own = |channel: usize| {
+                    let spread = variance[channel].sqrt();
+                    let is_rounding = spread <= 1e-150 + 1e-13 * mean[channel].abs()
+                        || (spread < 1e-13 * common && is_white(channel));
+                    if is_rounding { common } else { spread }
+                };
+                (0..width).map(own).collect()
             }
         };
         let mut units = Self { shape, block: 1, mean, scale };

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::input::{InputArgs, load_model};
 use super::output::{EncodingArgs, Outputs, paths};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::io;
 use crate::plot::{self, Figure};
 use crate::progress::Progress;
@@ -69,14 +69,7 @@ impl Forecast {
         let frames = self.frames.or(future.as_ref().map(Sequence::len)).unwrap_or_default();
         outputs.check_room(&past, frames, true)?;
         let forecast = match future {
-            Some(future) if future.len() < frames => {
-                return Err(Error::Data(format!(
-                    "{} has inputs for {} of the {frames} frames; lower --frames",
-                    future.name(),
-                    future.len()
-                )));
-            }
-            Some(future) => model.forecast_with_inputs(&past, &future.slice(0..frames))?,
+            Some(future) => model.forecast_with_inputs(&past, &future, self.frames)?,
             None => model.forecast(&past, frames)?,
         };
         outputs.push(&forecast.mean, Some(&forecast.std), None)?;

@@ -25,9 +25,9 @@ const FAINT_UNSEEN: f64 = 2e-3;
 const LEAPS: usize = 8;
 /// The paths of anchors that the smoother averages.
 const PATHS: usize = 48;
-/// The power to which a smoother raises each anchor's likelihood. A frame's errors are not truly
-/// independent of the last one's, so at full power too few anchors would survive to bridge a gap.
-const SMOOTHING_POWER: f64 = 0.25;
+/// The power to which each anchor's likelihood is raised, unless frames are only being scored. A frame's
+/// errors are not truly independent of the last one's, so at full power too few anchors would survive.
+const TEMPERING: f64 = 0.25;
 
 #[derive(Clone)]
 pub(crate) struct Beam {
@@ -71,7 +71,7 @@ fn scores_at(means: &DMatrix<f64>, predicted: &Moments, message: &Message) -> [D
 
 impl Beam {
     /// The belief before the first frame: any anchor.
-    pub fn new(dynamics: Arc<Successors>, for_smoothing: bool) -> Self {
+    pub fn new(dynamics: Arc<Successors>, is_tempered: bool) -> Self {
         let readout = Sparse::leading(dynamics.dim(), dynamics.dim());
         let motion = Motion {
             matrix: Sparse::from_dense(&dynamics.matrix),
@@ -86,7 +86,7 @@ impl Beam {
             readout: Arc::new(readout),
             dynamics,
             faint: FAINT,
-            power: if for_smoothing { SMOOTHING_POWER } else { 1.0 },
+            power: if is_tempered { TEMPERING } else { 1.0 },
             rng: SmallRng::seed_from_u64(0),
         }
     }

@@ -27,6 +27,8 @@ mod direct;
 mod filter;
 mod iterated;
 mod kalman;
+#[cfg(test)]
+mod oracles;
 mod packed;
 mod pass;
 mod recursion;

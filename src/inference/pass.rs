@@ -24,6 +24,9 @@ const RIVALRY: usize = 6;
 const RESTART: f64 = 1e-4;
 /// Dynamics that go step by step take a longer gap than this for a restart.
 const LONGEST_GAP: usize = 256;
+/// A frame after a gap that lies within so many standard deviations of its prediction shows a sharp
+/// turn in the gap, and is neither an outlier nor a cut.
+const SHARPEST_TURN: f64 = 12.0;
 /// After a step, a level is this many times as uncertain as a prediction usually is.
 const STEP_VARIANCE: f64 = 1e4;
 
@@ -124,6 +127,8 @@ pub(crate) struct Pass {
     steps: usize,
     frames: usize,
     seen_any: bool,
+    /// The steps since a frame was last seen.
+    unseen_steps: usize,
     unseen: (DVector<f64>, Visibility),
     /// Whether the noise may change its level.
     pub adapts: bool,
@@ -156,6 +161,7 @@ impl Pass {
             steps: 0,
             frames: 0,
             seen_any: false,
+            unseen_steps: 0,
             unseen: (DVector::zeros(size), Visibility::nothing(size)),
             adapts: true,
         }
@@ -194,6 +200,7 @@ impl Pass {
         for stride in 0..strides {
             let step = Step { index: self.steps, length: if continuous { length } else { 1.0 }, inputs };
             self.steps += 1;
+            self.unseen_steps += 1;
             for branch in &mut branches {
                 branch.belief.predict(&step)?;
                 if stride + 1 < strides {
@@ -295,6 +302,7 @@ impl Pass {
             plain.get_or_insert(children[0].term);
         }
         self.seen_any |= seen > 0;
+        self.unseen_steps *= usize::from(seen == 0);
         self.frames += 1;
         let log_evidence = match &children[..] {
             [only] => only.log_weight,
@@ -335,7 +343,11 @@ impl Pass {
         let is_far = latent_distance > 12.0 + 3.0 * latents as f64
             || distance > 10.0 + seen as f64 + 4.0 * (2.0 * seen as f64).sqrt();
         children.push(parent);
-        let Some(before) = before else { return Ok(()) };
+        let is_turn =
+            self.seen_any && self.unseen_steps > 2 && distance < SHARPEST_TURN.powi(2) * seen as f64;
+        let Some(before) = before.filter(|before| before.belief.has_levels() || !is_turn) else {
+            return Ok(());
+        };
         for explanation in rivals {
             let mut child = before.copy();
             self.take_in(&mut child, frame, signal, residuals, explanation)?;

@@ -153,8 +153,14 @@ impl Model {
         py: Python<'py>,
         past: Sequence,
         frames: usize,
+        future: Option<Sequence>,
     ) -> PyResult<(Array<'py>, Array<'py>)> {
-        let forecast = self.ask(py, |model| model.forecast(&past.0, frames))?;
+        let forecast = self.ask(py, |model| match &future {
+            Some(future) => {
+                model.forecast_with_inputs(&past.0, &future.0, Some(frames).filter(|&frames| frames > 0))
+            }
+            None => model.forecast(&past.0, frames),
+        })?;
         Ok((give(py, forecast.mean)?, give(py, forecast.std)?))
     }
 
@@ -277,9 +283,9 @@ pub(super) fn embed<'py>(
     py: Python<'py>,
     sequences: Vec<Sequence>,
     settings: &str,
-) -> PyResult<(Vec<NewMatrix<'py>>, String)> {
+) -> PyResult<(Vec<NewMatrix<'py>>, Vec<f64>, String)> {
     let embedding = run_with(py, settings, |settings| crate::embed(&unwrapped(sequences), settings))?;
-    Ok((give_matrices(py, embedding.latents), json(&embedding.settings)))
+    Ok((give_matrices(py, embedding.latents), embedding.shares, json(&embedding.settings)))
 }
 
 /// Smooths frames with a model learned from them.

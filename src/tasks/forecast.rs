@@ -61,11 +61,24 @@ impl Model {
         self.predict(past, frames, None)
     }
 
-    /// The frames that follow `past`, one for each row of the known inputs in `future`. That has the
+    /// The frames that follow `past`, so many or else one for each row of the known inputs in `future`. That has the
     /// input channels alone, or every channel. Where channels have no names, the inputs come first in the result.
-    pub fn forecast_with_inputs(&self, past: &Sequence, future: &Sequence) -> Result<Forecast> {
+    pub fn forecast_with_inputs(
+        &self,
+        past: &Sequence,
+        future: &Sequence,
+        frames: Option<usize>,
+    ) -> Result<Forecast> {
+        let frames = frames.unwrap_or(future.len());
+        if frames > future.len() {
+            let rows = count(future.len(), "row");
+            return Err(Error::Data(format!(
+                "{} has {rows} of inputs for {frames} frames; lower --frames",
+                future.name()
+            )));
+        }
         let inputs = self.whole()?.process.input_channels();
-        let Forecast { mean, std } = self.predict(past, future.len(), Some(&self.future_frames(future)?))?;
+        let Forecast { mean, std } = self.predict(past, frames, Some(&self.future_frames(future)?))?;
         if mean.source.channels.is_some() {
             return Ok(Forecast { mean, std });
         }

@@ -180,3 +180,34 @@ fn the_third_order_preset_is_independent_chains_with_positions_first() {
     assert_eq!(loaded, prior);
     assert!(LinearPrior { readout: Matrix::identity(2, 5), ..loaded }.check().is_err());
 }
+
+#[test]
+fn expectation_maximisation_reaches_the_likelihood_of_the_truth() {
+    use framefold::nalgebra::{dmatrix, dvector};
+    let start = Gaussian::isotropic(dvector![0.0, 0.0], 1.0);
+    let truth = LinearPrior::new(
+        dmatrix![0.8, 0.4; -0.4, 0.7],
+        &dmatrix![0.3, 0.1; 0.1, 0.2],
+        Matrix::identity(2, 2),
+        start,
+    )
+    .unwrap();
+    let sensor = LinearObservation::new(Matrix::identity(2, 2), 0.1);
+    let [train, test] =
+        [1, 2].map(|seed| framefold::inference::simulate(&truth, &sensor, 3000, &mut rng(seed)).unwrap().1);
+    let (prior, noise) = LinearPrior::fit(&[train.to_rows()], 1).unwrap();
+    let found = LinearObservation {
+        noise: framefold::state_space::Noise::diagonal(noise.diagonal()),
+        ..sensor.clone()
+    };
+    let evidence = |prior, sensor| {
+        framefold::inference::smooth(prior, sensor, &test, &Unscented::default())
+            .unwrap()
+            .1
+            .iter()
+            .sum::<f64>()
+            / 3000.0
+    };
+    assert!(evidence(&prior, &found) > evidence(&truth, &sensor) - 0.02);
+    assert!((prior.step.matrix - truth.step.matrix).amax() < 0.1);
+}

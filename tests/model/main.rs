@@ -2,6 +2,7 @@
 
 #[cfg(feature = "cli")]
 mod command;
+mod dynamics;
 mod evidence;
 mod fitting;
 mod format;
@@ -11,6 +12,7 @@ mod labels;
 mod layers;
 #[cfg(feature = "cli")]
 mod manual;
+mod series;
 mod smoothing;
 mod support;
 mod textures;

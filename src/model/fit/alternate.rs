@@ -223,7 +223,16 @@ pub(super) fn gpdm(observed: Observed, order: usize, rounds: usize, progress: &P
         let factor = factor.cloned().unwrap_or_else(|| gpdm.noise());
         Ok((Curved::new(gpdm.with_noise(&factor)), factor))
     };
-    alternate(observed, rounds, progress, regress, Prior::Gpdm)
+    let mut learned = alternate(observed, rounds, progress, regress, Prior::Gpdm)?;
+    // Inputs may drive a system far from where it has been, so only one that runs on its own is held to its paths.
+    if let Prior::Gpdm(curved) = &mut learned.prior
+        && known == 0
+    {
+        *curved = Arc::new(Curved::new(
+            curved.prior.clone().hugging(&rows(Observed { paths: &learned.paths, ..observed }), INDUCING),
+        ));
+    }
+    Ok(learned)
 }
 
 /// `latents` moved to the balanced MAP estimate, given the frames' `principal` coordinates.

@@ -56,7 +56,7 @@ pub(super) struct Outcome {
 }
 
 /// The stretches that a model keeps.
-fn kept(all: &Training, settings: &Settings, goal: Goal) -> Result<Training> {
+fn within_limits(all: &Training, settings: &Settings, goal: Goal) -> Result<Training> {
     let most = if is_narrow(all.filled[0].shape()) { MOST_KEPT_NARROW } else { MOST_KEPT_WIDE };
     // A model for one goal is not meant to be saved, and shares the frames that are in memory anyway.
     let is_saved = goal == Goal::Anything || settings.budget.is_some();
@@ -82,7 +82,7 @@ pub(super) fn fit(sequences: &[Sequence], settings: &Settings, goal: Goal) -> Re
     if settings.paper {
         let all = Training::new(sequences, false)?;
         crate::inverse::check_exact_size(all.len())?;
-        let kept = kept(&all, settings, goal)?;
+        let kept = within_limits(&all, settings, goal)?;
         let whole = paper::fit(&kept, settings)?;
         let settings = Settings { dim: Some(whole.dim()), ..settings.clone() };
         return Ok(Outcome { whole, settings, frames: kept.filled });
@@ -90,7 +90,7 @@ pub(super) fn fit(sequences: &[Sequence], settings: &Settings, goal: Goal) -> Re
     let series = (!is_video).then(|| Series::new(sequences, settings)).transpose()?;
     let all = Training::new(series.as_ref().map_or(sequences, |series| &series.calm), has_channels)?;
     let series = series.filter(|_| has_channels);
-    let mut kept = kept(&all, settings, goal)?;
+    let mut kept = within_limits(&all, settings, goal)?;
     let mut prepared = Prepared::new(&kept.filled, settings.scaling)?;
     let units = prepared.units.clone();
     let fit_chains = |series: &Series| {
@@ -108,7 +108,7 @@ pub(super) fn fit(sequences: &[Sequence], settings: &Settings, goal: Goal) -> Re
     let sensed = series.as_ref().map(|series| Sensed { series, sensors: series.sensors(&units, &kept.seen) });
     progress.check()?;
 
-    let (projected, plan, calibration, normal) =
+    let (mut projected, plan, calibration, normal) =
         if goal == Goal::Texture && is_video && settings.names_only("budget") {
             let projected = prepared.projected(MOST_SUCCESSORS)?;
             let dim = projected.basis.rank().min(MOST_SUCCESSORS);
@@ -134,6 +134,14 @@ pub(super) fn fit(sequences: &[Sequence], settings: &Settings, goal: Goal) -> Re
 
     progress.advance("fitting", 0, 1)?;
     let Plan { recipe, dynamics, order, .. } = plan;
+    // Successors keep what happened, and a rare sharp event may be the very thing to recognise again.
+    let keeps_spikes =
+        dynamics == Some(DynamicsKind::Successors) && chains.is_none() && kept.len() == all.len();
+    if let Some(series) = series.as_ref().filter(|_| keeps_spikes) {
+        kept = Training::new(&series.sequences, true)?;
+        prepared.reduced = kept.filled.iter().map(|stretch| units.reduce(stretch)).collect();
+        projected = prepared.projected(MOST_COORDINATES)?;
+    }
     let (built, settings) = match series.as_ref().filter(|_| dynamics == Some(DynamicsKind::Chains)) {
         Some(series) => {
             let built = Built::of_chains(&projected, &chains.map_or_else(|| fit_chains(series), Ok)?);

@@ -133,7 +133,7 @@ impl Found {
     /// The `group` after one step. Chains of a `slowest` rate or less keep what the whole spectrum gave them.
     fn improved(&self, group: &Chains, known: &[Known], slowest: f64) -> Result<Chains> {
         let chain = |(chain, place): (&Chain, std::ops::Range<usize>)| {
-            if chain.period.is_some() || chain.shape.rate <= slowest {
+            if chain.is_assumed || chain.shape.rate <= slowest {
                 return Ok(chain.clone());
             }
             let noise = chain.shape.noise(Some(1.0));

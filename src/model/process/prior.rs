@@ -38,14 +38,14 @@ pub(crate) enum Prior {
 
 impl Prior {
     /// The belief of each independent part, before the first frame.
-    pub fn beliefs(&self, for_smoothing: bool) -> Vec<Box<dyn Belief>> {
+    pub fn beliefs(&self, is_tempered: bool) -> Vec<Box<dyn Belief>> {
         match self {
             Self::Chains(groups) => {
                 groups.iter().map(|group| Box::new(Kalman::new(group.clone())) as _).collect()
             }
             Self::Linear(linear) => vec![Box::new(Kalman::new(linear.clone()))],
             Self::Gpdm(gpdm) => vec![Box::new(Kalman::new(gpdm.clone()))],
-            Self::Successors(successors) => vec![Box::new(Beam::new(successors.clone(), for_smoothing))],
+            Self::Successors(successors) => vec![Box::new(Beam::new(successors.clone(), is_tempered))],
             Self::Own(own) => vec![Box::new(Kalman::new(own.0.clone()))],
         }
     }

@@ -121,6 +121,7 @@ impl Process {
     /// A run at the start of a sequence. With a `refiner`, an unscented update sees the refined ĝ.
     pub fn run(&self, purpose: Purpose, refiner: Option<&Arc<Refiner>>) -> Run {
         let is_watching = purpose == Purpose::Watching;
+        let adapts = !is_watching && purpose != Purpose::Scoring;
         let is_smoothing = purpose == Purpose::Smoothing;
         let part = |(index, belief)| {
             let group: Option<&Arc<crate::prior::Chains>> = self.prior.groups().get(index);
@@ -136,11 +137,11 @@ impl Process {
             let tracking =
                 (!sensors.is_empty()).then(|| Tracking::new(sensors, group.is_some() && !is_watching));
             let mut pass = Pass::new(belief, likelihood, tracking, size, is_smoothing);
-            pass.adapts = !is_watching && purpose != Purpose::Scoring;
+            pass.adapts = adapts;
             Part { channels: group.map(|group| group.channels.clone()), pass }
         };
         Run {
-            parts: self.prior.beliefs(is_smoothing).into_iter().enumerate().map(part).collect(),
+            parts: self.prior.beliefs(adapts).into_iter().enumerate().map(part).collect(),
             remainder: Remainder { level: self.remainder },
             inputs: Vec::new(),
             last: vec![0.0; self.sensors.len()],

@@ -15,8 +15,9 @@ use crate::linalg::{cholesky, mul, mul_tr, rescaled, solve_cholesky, symmetric_e
 
 /// The strongest lines, whose size and phase may wander about their usual ones.
 const MOST_WANDERING: usize = 6;
-/// A season is taken to change just enough to forget itself over this share of the recording.
-const SEASON_MEMORY: f64 = 0.25;
+/// A level or a season that seemed steady may still change by too little to have been seen. It is
+/// taken to change just enough that a filter forgets it over this share of the recording.
+const MEMORY: f64 = 0.125;
 /// A drift must be this many standard errors from zero.
 const CLEAR_DRIFT: f64 = 3.0;
 /// A level's variance at the start, in units of the channel's own: without a drift, and with one.
@@ -292,22 +293,38 @@ fn joined(members: &[&Single], dictionary: &Dictionary, transform: &Transform) -
     }
     let noise = parts[0].1.map_diagonal(|deviation| deviation * deviation);
     let chain = |(entry, loadings): (usize, DMatrix<f64>)| {
-        Some(Chain { shape: dictionary.shapes[entry]?, loadings, period: None })
+        Some(Chain { shape: dictionary.shapes[entry]?, loadings, period: None, is_assumed: false })
     };
     let mut chains: Vec<Chain> =
         parts.into_iter().filter(|part| part.1.ncols() > 0).filter_map(chain).collect();
+    // A filter's memory is √(background / q) steps, where q = 2 × rate × variance drives the chain.
+    let memory = MEMORY * transform.longest as f64;
     for (row, single) in members.iter().enumerate() {
+        let alone = |variance: f64| {
+            DMatrix::from_fn(members.len(), 1, |i, _| if i == row { variance.sqrt() } else { 0.0 })
+        };
+        let is_slow = |shape: Shape| shape.frequency == 0.0 && shape.rate * memory < 1.0;
+        if !single.fit.parts.iter().any(|part| dictionary.shapes[part.0].is_some_and(is_slow))
+            && transform.repeats() < 2.0
+        {
+            let rate = 1.0 / transform.longest as f64;
+            let loadings = alone(single.fit.spectrum[0] / (memory * memory * rate));
+            chains.push(Chain {
+                shape: Shape { order: 1, rate, frequency: 0.0 },
+                loadings,
+                period: None,
+                is_assumed: true,
+            });
+        }
         for line in single.lines.iter().filter(|line| line.variance > 0.0) {
-            // A filter's memory is √(background / q) steps, where q = 2 × rate × variance drives the chain.
-            let memory = SEASON_MEMORY * transform.longest as f64;
             let rate = (line.background.max(single.known.least_noise) / (memory * memory * line.variance))
                 .min(1.0 / transform.longest as f64);
-            let loadings =
-                DMatrix::from_fn(members.len(), 1, |i, _| if i == row { line.variance.sqrt() } else { 0.0 });
+            let loadings = alone(line.variance);
             chains.push(Chain {
                 shape: Shape { order: 1, rate, frequency: line.frequency },
                 loadings,
                 period: Some(line.period),
+                is_assumed: true,
             });
         }
     }

@@ -35,6 +35,8 @@ pub(crate) struct Chain {
     pub loadings: DMatrix<f64>,
     /// For a harmonic of a season that all but repeats, that season's period in steps.
     pub period: Option<f64>,
+    /// Whether it changes too little to be seen, so that its variance is assumed and not learned.
+    pub is_assumed: bool,
 }
 
 /// Channels that inform each other.

@@ -34,6 +34,8 @@ pub(super) struct Line {
 struct Peaks {
     power: Vec<f64>,
     background: Vec<f64>,
+    /// The grid points that make one resolvable step in frequency.
+    bin: usize,
 }
 
 impl Peaks {
@@ -52,12 +54,15 @@ impl Peaks {
                 .step_by(bin.div_ceil(2).max(reach / 64));
             background.extend(std::iter::repeat_n(quantile(near.copied(), 0.5) / median, 1 + reach / 8));
         }
-        Self { power, background }
+        Self { power, background, bin }
     }
 
+    /// The periodogram over its background. The skirt of a nearby line counts as background.
     fn ratio(&self, index: usize) -> f64 {
         let index = index.min(self.power.len() - 1);
-        self.power[index] / self.background[index]
+        let ratio = self.power[index] / self.background[index];
+        let mut near = self.power.iter().skip(index.saturating_sub(3 * self.bin / 2)).take(3 * self.bin + 1);
+        if ratio > 3.0 && near.any(|&other| other > 2.0 * self.power[index]) { 1.0 } else { ratio }
     }
 }
 
@@ -139,7 +144,23 @@ impl Search<'_> {
             .map(|index| (index, self.best_gain(index)));
         let clear = candidates
             .filter(|&(index, gain)| gain > cost && is_apart(index as f64 * self.transform.spacing()));
-        let (index, _) = clear.max_by(|a, b| a.1.total_cmp(&b.1))?;
+        let clear: Vec<(usize, f64)> = clear.collect();
+        // Of the lines that stand out most, the largest is likeliest to be a low harmonic.
+        let best = clear.iter().fold(0.0, |best: f64, line| best.max(line.1));
+        let size = |index: usize| {
+            let power = self
+                .peaks
+                .iter()
+                .filter(|peaks| peaks.ratio(index) > 3.0)
+                .map(|peaks| peaks.power[index])
+                .sum::<f64>();
+            power / response(index as f64 * self.transform.spacing())
+        };
+        let sized = clear
+            .iter()
+            .filter(|line| line.1 >= (0.1 * best).min(4.0 * cost))
+            .map(|line| (line.0, size(line.0)));
+        let (index, _) = sized.max_by(|a, b| a.1.total_cmp(&b.1))?;
         let (lead, ratio) = self.summit(index as f64 * self.transform.spacing(), 0.5 * resolution);
         let family = |lead_harmonic: usize| {
             let base = lead / lead_harmonic as f64;
