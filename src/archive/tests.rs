@@ -105,7 +105,7 @@ fn every_flipped_bit_and_every_cut_is_refused() {
 
 #[test]
 fn a_newer_or_inconsistent_file_says_so() {
-    assert!(refusal(&forged(r#"version\":1"#, r#"version\":2"#)).contains("format version 2"));
+    assert!(refusal(&forged(r#"version\":1"#, r#"version\":3"#)).contains("format version 3"));
     assert!(refusal(&forged(r#"},4,5]"#, r#"},9,5]"#)).contains("damaged"));
     assert!(refusal(&forged(r#"frames\":5"#, r#"frames\":0"#)).contains("do not agree"));
     let (_, stores) =

@@ -171,6 +171,26 @@ impl Atlas {
             .collect()
     }
 
+    /// Sensors err independently, so where channels of a linear atlas clearly scatter together, that is
+    /// taken for signal. The rest of the scatter then joins each channel's noise.
+    pub fn keep_shared_scatter(&mut self) {
+        const CLEAR: f64 = 4.0;
+        let first = 1 + self.dim();
+        let Chart { columns, noise, weights, .. } = &mut self.charts[0];
+        let strength = |j: usize| {
+            1.0 + columns.column(j).iter().zip(&*noise).map(|(own, noise)| own * own / noise).sum::<f64>()
+        };
+        let mut strengths: Vec<f64> = (first..columns.ncols()).map(strength).collect();
+        strengths.resize(noise.len(), 1.0);
+        let end = first + strengths.iter().filter(|&&own| own > CLEAR * strengths[noise.len() / 2]).count();
+        if end > first {
+            *noise += columns.columns_range(end..).map(|value| value * value).column_sum();
+            *columns = columns.columns(0, end).into();
+            *weights = DMatrix::zeros(0, end);
+            self.scatter_is_noise = false;
+        }
+    }
+
     /// Scales the variance of the scatter and of the noise. A chart flatters its own members, so
     /// both must be set on frames that it has not seen.
     pub fn widen(&mut self, scatter: f64, noise: f64) {

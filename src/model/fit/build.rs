@@ -238,6 +238,9 @@ impl Built {
         } else {
             Atlas::fit(&frames, &coordinates)?
         };
+        if sensed.is_some() && atlas.scatter_is_noise && prior.successors().is_none() {
+            atlas.keep_shared_scatter();
+        }
         if let Some(deviation) = plan.noise {
             for (i, noise) in atlas.charts.iter_mut().flat_map(|chart| chart.noise.iter_mut().enumerate()) {
                 // A principal coordinate's noise also stands for the signal that the latents leave.

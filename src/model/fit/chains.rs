@@ -3,16 +3,18 @@
 use std::sync::Arc;
 
 use nalgebra::{DMatrix, DVector};
+use rand::prelude::*;
 use rayon::prelude::*;
 
 use super::polish::{Budget, polish};
 use super::series::{Series, bridged, channels_of, filled};
 use crate::basis::{Basis, Measurement, Units};
 use crate::error::Result;
+use crate::gaussian::standard_normal;
 use crate::generator::{Atlas, LEAST_VARIANCE};
 use crate::linalg::{mul, regression, side_by_side};
 use crate::model::Settings;
-use crate::model::process::{Inputs, Prior, Process};
+use crate::model::process::{Inputs, Prior, Process, Purpose};
 use crate::prior::{Chains, learn_chains};
 use crate::sensor::{Channel, Rare, faults};
 use crate::sequence::stretches::{Stretch, spread_out};
@@ -22,7 +24,7 @@ use crate::sequence::{Clock, Sequence};
 const MOST_VALUES: usize = 1 << 20;
 const MOST_ROWS: [usize; 2] = [8192, 65_536];
 /// Past this share of missing values, the spectrum is taken again with the gaps filled by the first model.
-const MANY_GAPS: f64 = 0.03;
+const MANY_GAPS: f64 = 0.05;
 /// The frames over which an input's effect may be spread.
 const INPUT_LAGS: usize = 8;
 
@@ -34,11 +36,19 @@ pub(super) struct Summed {
     inputs: Option<Arc<Inputs>>,
 }
 
+/// The share of values that are missing, in the channel that lacks most.
 pub(super) fn missing_share(stretches: &[Sequence]) -> f64 {
-    let missing =
-        |stretch: &Sequence| stretch.values().to_vec::<f32>().iter().filter(|value| value.is_nan()).count();
-    stretches.iter().map(missing).sum::<usize>() as f64
-        / stretches.iter().map(|stretch| stretch.values().len()).sum::<usize>() as f64
+    let mut missing = vec![0; stretches[0].width()];
+    for stretch in stretches.iter().filter(|stretch| stretch.has_gaps()) {
+        let values = stretch.values().to_vec::<f32>();
+        values
+            .iter()
+            .enumerate()
+            .filter(|(_, value)| value.is_nan())
+            .for_each(|(i, _)| missing[i % stretch.width()] += 1);
+    }
+    f64::from(missing.into_iter().max().unwrap_or(0))
+        / stretches.iter().map(Sequence::len).sum::<usize>() as f64
 }
 
 /// The `inputs` of each step of a stretch, from its complete `coordinates`.
@@ -88,6 +98,23 @@ fn remove_inputs(inputs: &mut Inputs, channels: &mut [Vec<Vec<f64>>]) -> Result<
     Ok(())
 }
 
+/// The smoother's errors on a simulated recording with the gaps of `frames`. Added to the true
+/// recording's estimate, they make it a posterior draw (Durbin and Koopman).
+fn simulated_errors(process: &Process, frames: &[Measurement]) -> Result<Vec<DVector<f64>>> {
+    let mut rng = SmallRng::seed_from_u64(1);
+    let mut path = process.run(Purpose::Filtering, None).path(1.0, 1);
+    let inputs = vec![0.0; process.input_channels().len()];
+    let signals: Vec<DVector<f64>> =
+        frames.iter().map(|_| path(&inputs).rows_range(process.atlas.dim()..).into()).collect();
+    let deviations = process.atlas.charts[0].noise.map(f64::sqrt);
+    let noisy = |(frame, signal): (&Measurement, &DVector<f64>)| {
+        let noise = standard_normal(signal.len(), 1, &mut rng).column(0).component_mul(&deviations);
+        Measurement::new(signal + noise, frame.visibility.clone())
+    };
+    let estimates = process.smooth(frames.iter().zip(&signals).map(noisy).collect(), false, None)?;
+    Ok(signals.iter().zip(estimates).map(|(signal, estimate)| signal - estimate.coordinates).collect())
+}
+
 impl Summed {
     /// From `calm` stretches of the `series`, and the same with their spikes still in them.
     pub fn fit(
@@ -114,7 +141,7 @@ impl Summed {
         if missing_share(&calm) < MANY_GAPS || !is_affordable {
             return fit(&complete);
         }
-        fit(&fit(&complete)?.fill(units, &calm)?)
+        fit(&fit(&complete)?.fill(units, &calm, true)?)
     }
 
     fn from_complete(
@@ -203,13 +230,20 @@ impl Summed {
         self.with_axes(&basis.principal(&DMatrix::identity(basis.len(), basis.len())).transpose())
     }
 
-    /// The `stretches`, whose angles are unwrapped, with their gaps filled by these chains.
-    pub fn fill(&self, units: &Units, stretches: &[Sequence]) -> Result<Vec<Sequence>> {
+    /// The `stretches`, whose angles are unwrapped, with their gaps filled by these chains: by their mean
+    /// plus sensor noise, or by a posterior draw, which has the spectrum of a complete recording.
+    pub fn fill(&self, units: &Units, stretches: &[Sequence], is_drawn: bool) -> Result<Vec<Sequence>> {
         let mut process = self.with_axes(&DMatrix::zeros(self.sensors.len(), 1));
         process.sensors =
             self.sensors.iter().map(|sensor| Channel { angle: None, ..sensor.clone() }).collect();
         let smooth = |stretch: &Sequence| {
-            let estimates = process.smooth(units.measure(stretch), false, None)?;
+            let frames = units.measure(stretch);
+            let errors = is_drawn.then(|| simulated_errors(&process, &frames)).transpose()?;
+            let mut estimates = process.smooth(frames, false, None)?;
+            estimates
+                .iter_mut()
+                .zip(errors.iter().flatten())
+                .for_each(|(estimate, error)| estimate.coordinates += error);
             let values = estimates.iter().flat_map(|own| {
                 own.coordinates.iter().enumerate().map(|(i, value)| units.mean[i] + units.scale(i) * value)
             });

@@ -32,8 +32,8 @@ use crate::error::{Error, Result};
 use crate::inverse::{InverseMap, Recipe};
 use crate::sequence::{Sequence, Timeline};
 
-/// Up to this share of missing values, straight lines are good enough to learn from.
-const FEW_GAPS: f64 = 0.005;
+/// Up to this share missing in any channel, straight lines are good enough to learn from.
+const FEW_GAPS: f64 = 0.015;
 /// The most frames that a model keeps, of a narrow series and of wider frames.
 const MOST_KEPT_NARROW: usize = 12_000;
 const MOST_KEPT_WIDE: usize = 6000;
@@ -101,7 +101,7 @@ pub(super) fn fit(sequences: &[Sequence], settings: &Settings, goal: Goal) -> Re
         prepared.inputs = series.inputs.clone();
         if missing_share(&kept.seen) > FEW_GAPS {
             progress.advance("filling gaps", 0, 1)?;
-            kept.filled = chains.insert(fit_chains(series)?).fill(&units, &kept.seen)?;
+            kept.filled = chains.insert(fit_chains(series)?).fill(&units, &kept.seen, false)?;
             prepared.reduced = kept.filled.iter().map(|stretch| units.reduce(stretch)).collect();
         }
     }

@@ -133,12 +133,12 @@ fn log_ratio(trial: &Trial, best: &Tried, rival: &Tried) -> Result<(f64, f64)> {
     Ok(((theirs.mean() / ours.mean()).ln(), (shares.variance() / trial.independent_forecasts()).sqrt()))
 }
 
-/// The better of the two. A rival must have the higher held-out evidence, by more than its forecasts
+/// The better of the two. A rival must surely have the higher held-out evidence, by more than its forecasts
 /// may lose over many steps. On new sequences, clearly better forecasts are enough; at the end of one
 /// series they may be luck. A rival that these frames cannot support is simply not chosen.
 fn challenged(trial: &Trial, best: Tried, rival: Result<Tried>) -> Result<Tried> {
     let Ok(rival) = rival else { return Ok(best) };
-    let gain = rival.evidence - best.evidence - MARGIN;
+    let gain = rival.sure_gain(&best);
     if trial.is_warm || (gain <= 0.0 && trial.has_context() && !trial.is_driven()) {
         return Ok(if gain > 0.0 { rival } else { best });
     }

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use nalgebra::DMatrix;
+use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
 
 use super::build::{Built, Calibration, Plan, Projected, Sensed};
@@ -58,6 +58,7 @@ pub(crate) struct Tried {
     pub calibration: Calibration,
     /// The held-out log evidence, in nats a frame.
     pub evidence: f64,
+    terms: Vec<Term>,
     errors: OnceLock<Vec<f64>>,
 }
 
@@ -70,6 +71,16 @@ pub(super) fn best_freedom(terms: &[Term], present: f64) -> (f64, f64) {
     let (freedom, best) =
         rivals.into_iter().fold(rivals[0], |best, rival| if rival.1 > best.1 { rival } else { best });
     (freedom, best - fit(present))
+}
+
+impl Tried {
+    /// The held-out evidence, in nats a frame, by which it surely beats `other`: two standard errors are taken off.
+    pub fn sure_gain(&self, other: &Self) -> f64 {
+        let gains =
+            self.terms.iter().zip(&other.terms).map(|(ours, theirs)| ours.log_evidence - theirs.log_evidence);
+        let gains = DVector::from(gains.collect::<Vec<_>>());
+        self.evidence - other.evidence - 2.0 * (gains.variance() / gains.len() as f64).sqrt()
+    }
 }
 
 fn horizon_within(frames: usize) -> usize {
@@ -216,6 +227,7 @@ impl<'a> Trial<'a> {
             &self.projected,
             &Summed::fit(sensed.series, &basis.units, &self.seen, &self.seen, settings, Budget::TRIAL)?,
         );
+        let terms = self.terms(&built.process)?;
         Ok(Tried {
             plan: Plan::new(
                 settings,
@@ -224,7 +236,8 @@ impl<'a> Trial<'a> {
                 1,
             ),
             calibration: Calibration::new(LEAST_VARIANCE),
-            evidence: mean_evidence(&self.terms(&built.process)?),
+            evidence: mean_evidence(&terms),
+            terms,
             errors: OnceLock::new(),
             built,
         })
@@ -270,6 +283,7 @@ impl<'a> Trial<'a> {
             built,
             calibration,
             evidence: mean_evidence(&terms) + gain / terms.len() as f64,
+            terms,
             errors: OnceLock::new(),
         })
     }

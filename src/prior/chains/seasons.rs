@@ -168,11 +168,9 @@ impl Search<'_> {
                 self.refined(base, self.precision(ratio) * (lead_harmonic * lead_harmonic) as f64);
             // A whole period that the data cannot rule out is far likelier than its neighbours.
             let whole = TAU / (TAU / base).round();
-            let base = if (whole - base).abs() < 3.0 * error && 12.0 * error * TAU < base * base {
-                whole
-            } else {
-                base
-            };
+            let chance = 6.0 * error * TAU / (base * base);
+            let is_whole = (whole - base).abs() < 3.0 * error && chance < 0.5;
+            let base = if is_whole { whole } else { base };
             // No one line may carry a family, and each harmonic that is tried costs a little.
             let worth = |frequency: f64| {
                 (self.best_gain(self.index(frequency)) - HARMONIC_COST).clamp(0.0, SEASON_COST) - 0.2
@@ -183,7 +181,9 @@ impl Search<'_> {
                 .filter(|&frequency| is_free(frequency))
                 .map(worth)
                 .sum();
-            (base, gain - if lead_harmonic > 1 { 1.5 * SEASON_COST } else { 0.0 })
+            // Two lines may share a base by chance, but hardly one whose period is whole.
+            let cost = if is_whole && chance < 0.05 { 0.6 } else { 1.5 } * SEASON_COST;
+            (base, gain - if lead_harmonic > 1 { cost } else { 0.0 })
         };
         let leads = (1..=HIGHEST_LEAD).filter(|&k| k == 1 || lead / k as f64 >= FEWEST_CYCLES * resolution);
         leads

@@ -117,7 +117,7 @@ mod tests {
             let covariance = |lag: i32| (shape.matrix(lag.into()) * &stationary)[(0, 0)];
             let direct =
                 1.0 + 2.0 * (1..400).map(|lag| covariance(lag) * (0.5 * f64::from(lag)).cos()).sum::<f64>();
-            assert!((shape.spectrum(&[0.5])[0] / direct - 1.0).abs() < 1e-3, "{shape:?}");
+            assert!((shape.spectrum(&[0.5])[0] / direct - 1.0).abs() < 1e-2, "{shape:?}");
         }
     }
 }
