@@ -46,6 +46,9 @@ struct Mixture {
 /// precision, W, and the log-determinant of a frame's covariance.
 type Gains = (DMatrix<f64>, DMatrix<f64>, Arc<DMatrix<f64>>, f64);
 
+/// A posterior's covariance, and the solver of its frame if that tells of the scatter.
+type Situation = (Arc<Covariance>, Option<Arc<Solver>>);
+
 pub(crate) struct Charts {
     atlas: Arc<Atlas>,
     typical_noise: f64,
@@ -53,7 +56,7 @@ pub(crate) struct Charts {
     keeps_factor: bool,
     solvers: Recent<Visibility, HashMap<(usize, u64), Arc<Solver>>>,
     gains: Recent<(Arc<Covariance>, Arc<Solver>), Gains>,
-    variances: Recent<(Arc<Covariance>, Option<Arc<Solver>>), DVector<f64>>,
+    variances: Recent<Situation, DVector<f64>>,
 }
 
 impl Charts {

@@ -11,14 +11,16 @@ use crate::error::Result;
 use crate::gaussian::log_student;
 use crate::linalg::{Recent, inverse_and_log_determinant, outer, view};
 
+/// W for one prediction's covariance and one frame's visibility, and the log-determinant of its inverse.
+type Inverse = (Arc<DMatrix<f64>>, f64);
+
 pub(crate) struct Direct {
     /// Its covariance.
     noise: DMatrix<f64>,
     freedom: f64,
     /// Whether estimates keep the factor of their covariance.
     keeps_factor: bool,
-    /// For a prediction's covariance and a frame's visibility: W, and the log-determinant of its inverse.
-    known: Recent<(Arc<Covariance>, Visibility), (Arc<DMatrix<f64>>, f64)>,
+    known: Recent<(Arc<Covariance>, Visibility), Inverse>,
 }
 
 impl Direct {

@@ -24,16 +24,16 @@ impl Chain {
     /// PV, for the Toeplitz matrix P of that autocovariance with one block for each of `lengths`.
     /// Each triangle of P is a recursion, so the cost is linear in the length.
     pub fn covariance_times(&self, lengths: &[usize], vectors: &DMatrix<f64>) -> DMatrix<f64> {
-        let kick = &self.stationary * &self.observation;
-        let mut out = vectors * -self.observation.dot(&kick);
-        let (mut state, mut next) = (kick.clone(), kick.clone());
+        let cross = &self.stationary * &self.observation;
+        let mut out = vectors * -self.observation.dot(&cross);
+        let (mut state, mut next) = (cross.clone(), cross.clone());
         for (mut out, vector) in out.column_iter_mut().zip(vectors.column_iter()) {
             let mut start = 0;
             for &len in lengths {
                 for backwards in [false, true] {
                     state.fill(0.0);
                     for t in (0..len).map(|i| start + if backwards { len - 1 - i } else { i }) {
-                        next.axpy(vector[t], &kick, 0.0);
+                        next.axpy(vector[t], &cross, 0.0);
                         next.gemv(1.0, &self.transition, &state, 1.0);
                         std::mem::swap(&mut state, &mut next);
                         out[t] += self.observation.dot(&state);
@@ -47,14 +47,14 @@ impl Chain {
 }
 
 /// The self-tuned prior: a position whose velocity keeps a share `momentum` of itself and takes
-/// kicks of unit variance, seen through f with white errors of variance `jitter`.
+/// process noise of unit variance, seen through f with white errors of variance `jitter`.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Glide {
+pub(super) struct VelocityPrior {
     pub momentum: f64,
     pub jitter: f64,
 }
 
-/// A Kalman filter for [`Glide`], run on many signals at once. Its prediction errors e whiten the
+/// A Kalman filter for [`VelocityPrior`], run on many signals at once. Its prediction errors e whiten the
 /// signal: Σe² is the banded form of fᵀ(P + jitter·I)⁻¹f, to a constant factor.
 pub(super) struct Whitener {
     transition: Matrix2<f64>,
@@ -67,10 +67,10 @@ pub(super) struct Whitener {
 
 impl Whitener {
     /// The filter at the start of a sequence, where it knows neither position nor velocity.
-    pub fn new(glide: Glide, signals: usize) -> Self {
+    pub fn new(prior: VelocityPrior, signals: usize) -> Self {
         let mut filter = Self {
-            transition: Matrix2::new(1.0, glide.momentum, 0.0, glide.momentum),
-            jitter: glide.jitter,
+            transition: Matrix2::new(1.0, prior.momentum, 0.0, prior.momentum),
+            jitter: prior.jitter,
             settled_variance: 1.0,
             covariance: Matrix2::zeros(),
             position: vec![0.0; signals],
@@ -117,7 +117,7 @@ impl Whitener {
     }
 }
 
-impl Glide {
+impl VelocityPrior {
     /// The prediction errors of several sequences, side by side.
     pub fn errors(self, sequences: &[DMatrix<f64>]) -> DMatrix<f64> {
         let whiten = |sequence: &DMatrix<f64>| {

@@ -28,8 +28,11 @@ impl Expansion {
     pub fn misfit(&self, mut distances: DVector<f64>, target: &DVector<f64>) -> (f64, DVector<f64>) {
         self.kernel.apply(distances.as_mut_slice());
         let error = &self.coefficients * &distances + &self.offset - target;
-        let pulls = self.coefficients.tr_mul(&error);
-        (0.5 * error.norm_squared(), pulls.zip_map(&distances, |pull, value| pull * self.kernel.slope(value)))
+        let gradients = self.coefficients.tr_mul(&error);
+        (
+            0.5 * error.norm_squared(),
+            gradients.zip_map(&distances, |gradient, value| gradient * self.kernel.slope(value)),
+        )
     }
 
     /// Makes it y ↦ Af(y) + b.

@@ -9,7 +9,7 @@ use faer::Par;
 use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
 
-use super::chain::{Glide, Whitener};
+use super::chain::{VelocityPrior, Whitener};
 use crate::error::Result;
 use crate::gaussian::factor::{add_scaled, owned};
 use crate::inverse::kernel::Kernel;
@@ -91,7 +91,7 @@ impl Moments {
     /// One pass over `sequences`, whose frames `features` maps to `size` values each.
     pub fn gather(
         sequences: &[DMatrix<f64>],
-        glide: Glide,
+        prior: VelocityPrior,
         size: usize,
         progress: &Progress,
         features: impl Fn(DMatrix<f64>) -> DMatrix<f64> + Sync,
@@ -99,7 +99,7 @@ impl Moments {
         let frames = side_by_side(sequences);
         let total = frames.ncols();
         let mut starts = sequences.iter().flat_map(|sequence| (0..sequence.ncols()).map(|t| t == 0));
-        let (mut sum, mut whitener) = (DVector::zeros(size), Whitener::new(glide, size));
+        let (mut sum, mut whitener) = (DVector::zeros(size), Whitener::new(prior, size));
         let [mut square, mut roughness] = [(); 2].map(|()| DMatrix::zeros(size, size));
         // A chunk goes to each sum at once, which keeps two threads busy. Any others share the products.
         let threads = match rayon::current_num_threads() / 2 {
@@ -162,10 +162,10 @@ mod tests {
     #[test]
     fn with_every_frame_a_landmark_it_agrees_with_the_exact_solver() {
         let (roll, kernel) = (crate::scenes::roll(150, 1).frames, Kernel::Gaussian { width: 3.0 });
-        let (glide, lambda, frames) =
-            (Glide { momentum: 0.8, jitter: 0.5 }, 1e-5, centred(roll.to_rows().transpose()).1);
+        let (prior, lambda, frames) =
+            (VelocityPrior { momentum: 0.8, jitter: 0.5 }, 1e-5, centred(roll.to_rows().transpose()).1);
         let moments =
-            Moments::gather(std::slice::from_ref(&frames), glide, 150, &Progress::default(), |part| {
+            Moments::gather(std::slice::from_ref(&frames), prior, 150, &Progress::default(), |part| {
                 kernel_features(kernel, &frames, &part)
             })
             .unwrap();
@@ -173,16 +173,16 @@ mod tests {
         let ours = centred(moments.solve(&features, lambda, 2).unwrap().weights * &features).1;
 
         // The same prior in the exact solver's units, where f's errors have unit variance.
-        let (transition, kicks) =
-            (nalgebra::dmatrix![0.99999, 0.8; 0.0, 0.8], DMatrix::repeat(2, 2, 1.0 / glide.jitter));
+        let (transition, process_noise) =
+            (nalgebra::dmatrix![0.99999, 0.8; 0.0, 0.8], DMatrix::repeat(2, 2, 1.0 / prior.jitter));
         let chain = LinearPrior::new(
             transition,
-            &kicks,
+            &process_noise,
             DMatrix::identity(1, 2),
             Gaussian::isotropic(DVector::zeros(2), 1.0),
         )
         .unwrap();
-        let lambda = lambda * glide.jitter / Whitener::new(glide, 1).settled_variance;
+        let lambda = lambda * prior.jitter / Whitener::new(prior, 1).settled_variance;
         let exact = DynamicKpca::fit(
             std::slice::from_ref(&roll),
             &KpcaSettings { dim: 2, kernel: Some(kernel), lambda, chain },

@@ -3,7 +3,7 @@
 use nalgebra::{DMatrix, DVector};
 use serde::{Deserialize, Serialize};
 
-use super::chain::Glide;
+use super::chain::VelocityPrior;
 use super::expansion::Expansion;
 use super::harmonics::{MOST_LATENTS, novel_mixtures};
 use super::landmarks::{Landmarks, Moments, Solution, in_chunks, kernel_features};
@@ -65,8 +65,8 @@ impl Recipe {
         }
     }
 
-    pub(super) fn glide(&self) -> Glide {
-        Glide { momentum: self.momentum, jitter: self.jitter }
+    pub(super) fn prior(&self) -> VelocityPrior {
+        VelocityPrior { momentum: self.momentum, jitter: self.jitter }
     }
 
     pub(super) fn inputs(&self, sequences: &[DMatrix<f64>]) -> Vec<DMatrix<f64>> {
@@ -124,8 +124,13 @@ impl Features {
         }
     }
 
-    pub fn moments(&self, inputs: &[DMatrix<f64>], glide: Glide, progress: &Progress) -> Result<Moments> {
-        Moments::gather(inputs, glide, self.norm.nrows(), progress, |inputs| self.of(inputs))
+    pub fn moments(
+        &self,
+        inputs: &[DMatrix<f64>],
+        prior: VelocityPrior,
+        progress: &Progress,
+    ) -> Result<Moments> {
+        Moments::gather(inputs, prior, self.norm.nrows(), progress, |inputs| self.of(inputs))
     }
 
     pub fn solve(&self, moments: &Moments, lambda: f64, count: usize) -> Result<Solution> {
@@ -186,7 +191,7 @@ impl InverseMap {
             return Self::principal(&inputs, recipe);
         }
         let features = Features::new(recipe, &inputs, || Landmarks::choose(&inputs));
-        let moments = features.moments(&inputs, recipe.glide(), progress)?;
+        let moments = features.moments(&inputs, recipe.prior(), progress)?;
         let sample = thin(&inputs, MOST_SHAPING_FRAMES);
         let solution = features.latents(&moments, recipe.lambda, Some(recipe.dim), &sample)?;
         check_rank(solution.weights.nrows(), recipe)?;
@@ -197,8 +202,10 @@ impl InverseMap {
             Some((kernel, landmarks)) => {
                 let mut warps = Vec::new();
                 for _ in 0..if can_unwarp(&side_by_side(&latents))? { WARPS } else { 0 } {
-                    warps
-                        .push(straighten(&mut latents, Glide { momentum: WARP_MOMENTUM, ..recipe.glide() })?);
+                    warps.push(straighten(
+                        &mut latents,
+                        VelocityPrior { momentum: WARP_MOMENTUM, ..recipe.prior() },
+                    )?);
                 }
                 Form::Gaussian {
                     landmarks,
@@ -306,8 +313,8 @@ fn check_rank(rank: usize, recipe: &Recipe) -> Result<()> {
 
 /// Fits a warp and applies it. Its outputs are centred, turned to their principal axes and scaled
 /// to a mean variance of one, all of which keeps steps the same size in every direction.
-fn straighten(latents: &mut [DMatrix<f64>], glide: Glide) -> Result<Warp> {
-    let mut warp = Warp::fit(latents, glide)?;
+fn straighten(latents: &mut [DMatrix<f64>], prior: VelocityPrior) -> Result<Warp> {
+    let mut warp = Warp::fit(latents, prior)?;
     let (mean, spread) = centred(warp.apply(&side_by_side(&*latents)));
     let (variances, axes) = symmetric_eigen(&second_moment(&spread))?;
     let turn = axes.transpose() / variances.mean().sqrt();

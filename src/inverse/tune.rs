@@ -3,7 +3,7 @@
 use nalgebra::DMatrix;
 use rayon::prelude::*;
 
-use super::chain::Glide;
+use super::chain::VelocityPrior;
 use super::landmarks::{Landmarks, Moments};
 use super::map::{Features, KernelKind, Recipe, thin};
 use crate::error::Result;
@@ -37,9 +37,9 @@ fn options<T: Copy>(fixed: Option<T>, candidates: &[T]) -> Vec<T> {
 }
 
 /// The information, in nats a frame, that the past of `latents` gives about their next value.
-fn predictability(latents: &[DMatrix<f64>], glide: Glide) -> f64 {
+fn predictability(latents: &[DMatrix<f64>], prior: VelocityPrior) -> f64 {
     let spread = second_moment(&centred(side_by_side(latents)).1).determinant();
-    if spread > 0.0 { 0.5 * (spread.ln() - glide.entropy(latents)) } else { f64::NEG_INFINITY }
+    if spread > 0.0 { 0.5 * (spread.ln() - prior.entropy(latents)) } else { f64::NEG_INFINITY }
 }
 
 /// A recipe with the work that others can share: λ changes none of it, and the width keeps the landmarks.
@@ -63,7 +63,7 @@ impl Search<'_> {
             landmarks.get_or_insert_with(|| Landmarks::choose(&inputs)).clone()
         });
         Ok(Candidate {
-            moments: features.moments(&inputs, recipe.glide(), &Progress::default())?,
+            moments: features.moments(&inputs, recipe.prior(), &Progress::default())?,
             recipe,
             landmarks,
             features,
@@ -82,7 +82,7 @@ impl Search<'_> {
         let mut best = f64::NEG_INFINITY;
         for &lambda in lambdas {
             let score =
-                predictability(&self.held_out(&candidate, lambda, COMPARED)?, candidate.recipe.glide());
+                predictability(&self.held_out(&candidate, lambda, COMPARED)?, candidate.recipe.prior());
             // Smoothing f also bends it, which this score hardly sees, so a larger λ must win clearly.
             if score > best + 0.3 {
                 (best, candidate.recipe.lambda) = (score, lambda);
@@ -106,13 +106,15 @@ impl Search<'_> {
     /// The candidate refitted under the prior that makes its held-out steps most likely.
     fn with_best_prior(&self, candidate: Candidate, fixed: &Choices) -> Result<Candidate> {
         let latents = self.held_out(&candidate, candidate.recipe.lambda, 2)?;
-        let glides = options(fixed.momentum, &[0.0, 0.5, 0.8, 0.9]).into_iter();
-        let glides = glides.flat_map(|momentum| {
-            [0.03, 0.3, 1.0, 2.0, 5.0, 10.0, 30.0].map(|jitter| Glide { momentum, jitter })
+        let priors = options(fixed.momentum, &[0.0, 0.5, 0.8, 0.9]).into_iter();
+        let priors = priors.flat_map(|momentum| {
+            [0.03, 0.3, 1.0, 2.0, 5.0, 10.0, 30.0].map(|jitter| VelocityPrior { momentum, jitter })
         });
-        let entropy = |glide: Glide| Glide { jitter: glide.jitter / CAUTION, ..glide }.entropy(&latents);
-        let best = glides.map(|glide| (entropy(glide), glide)).min_by(|a, b| a.0.total_cmp(&b.0));
-        let Glide { momentum, jitter } = best.map_or(candidate.recipe.glide(), |(_, glide)| glide);
+        let entropy = |prior: VelocityPrior| {
+            VelocityPrior { jitter: prior.jitter / CAUTION, ..prior }.entropy(&latents)
+        };
+        let best = priors.map(|prior| (entropy(prior), prior)).min_by(|a, b| a.0.total_cmp(&b.0));
+        let VelocityPrior { momentum, jitter } = best.map_or(candidate.recipe.prior(), |(_, prior)| prior);
         let recipe = Recipe { momentum, jitter: fixed.jitter.unwrap_or(jitter), ..candidate.recipe };
         if recipe == candidate.recipe { Ok(candidate) } else { self.candidate(recipe, candidate.landmarks) }
     }
@@ -159,6 +161,6 @@ pub(crate) fn tune(
 
     let Candidate { recipe, features, moments, .. } = best.1;
     let latents = features.latents(&moments, recipe.lambda, fixed.dim, &recipe.inputs(search.train))?;
-    let score = predictability(&features.evaluate(&latents, &recipe.inputs(search.held)), recipe.glide());
+    let score = predictability(&features.evaluate(&latents, &recipe.inputs(search.held)), recipe.prior());
     Ok((Recipe { dim: fixed.dim.unwrap_or(latents.weights.nrows()), ..recipe }, score))
 }

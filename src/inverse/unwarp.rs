@@ -7,7 +7,7 @@
 use nalgebra::{DMatrix, DVector, Matrix2, Matrix4};
 use serde::{Deserialize, Serialize};
 
-use super::chain::Glide;
+use super::chain::VelocityPrior;
 use super::expansion::Expansion;
 use super::landmarks::{kernel_features, nearest_gap};
 use crate::error::Result;
@@ -60,7 +60,7 @@ pub(super) fn can_unwarp(latents: &DMatrix<f64>) -> Result<bool> {
 
 impl Warp {
     /// Fits φ to sequences of centred latents.
-    pub fn fit(sequences: &[DMatrix<f64>], glide: Glide) -> Result<Self> {
+    pub fn fit(sequences: &[DMatrix<f64>], prior: VelocityPrior) -> Result<Self> {
         let all = side_by_side(sequences);
         let (dim, frames) = all.shape();
         let centres = all.select_columns(&farthest_points(&all, dim * CENTRES_PER_LATENT).0);
@@ -71,7 +71,7 @@ impl Warp {
             basis.rows_mut(0, dim).copy_from(latents);
             basis
         };
-        let errors = glide.errors(&sequences.iter().map(basis).collect::<Vec<_>>());
+        let errors = prior.errors(&sequences.iter().map(basis).collect::<Vec<_>>());
         let probes = all.select_columns(&evenly_spaced(frames, 2000));
         let at_probes = basis(&probes);
         // Column `dim * probe + axis` is the basis's derivative along that axis.
@@ -109,8 +109,8 @@ impl Warp {
                 || term(&errors, &step_cost),
                 || term(&slopes, &|jacobians| volume_cost(jacobians, volume)),
             );
-            let pull = &weights * &penalty;
-            (steps.0 + volumes.0 + 0.5 * weights.dot(&pull), (steps.1 + volumes.1 + pull).data.into())
+            let gradient = &weights * &penalty;
+            (steps.0 + volumes.0 + 0.5 * weights.dot(&gradient), (steps.1 + volumes.1 + gradient).data.into())
         });
         let weights = DMatrix::from_vec(dim, size, best) * solve_lower(&root, DMatrix::identity(size, size));
         let bumps = Expansion {

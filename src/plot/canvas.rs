@@ -2,7 +2,7 @@
 
 use ttf_parser::Face;
 
-use super::picture::Picture;
+use super::bitmap::Picture;
 
 /// Pixels from the left and from the top.
 pub(crate) type Point = [f32; 2];

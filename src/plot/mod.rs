@@ -12,6 +12,7 @@
 //! ```
 
 pub(crate) mod axes;
+mod bitmap;
 pub(crate) mod canvas;
 mod chart;
 pub(crate) mod estimates;

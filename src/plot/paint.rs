@@ -8,10 +8,10 @@ use tiny_skia::{
 };
 use ttf_parser::{Face, OutlineBuilder};
 
+use super::bitmap::{Picture, unencodable};
 use super::canvas::{
     Anchor, Area, Canvas, FONT_SIZE, Ink, MARGIN, Mark, Pen, Point, advance, font, text_width,
 };
-use super::picture::{Picture, unencodable};
 use crate::error::Result;
 
 /// The pixels of the image in each unit of the drawing.

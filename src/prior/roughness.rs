@@ -8,14 +8,14 @@ use crate::linalg::{quantile, side_by_side};
 pub(crate) fn fourth_differences(paths: &[DMatrix<f64>]) -> DMatrix<f64> {
     let (dim, mut values) = (paths[0].nrows(), Vec::new());
     for window in paths.iter().flat_map(|path| path.as_slice().windows(5 * dim).step_by(dim)) {
-        let jolt = |i: usize| {
+        let difference = |i: usize| {
             [1.0, -4.0, 6.0, -4.0, 1.0]
                 .iter()
                 .zip(window[i..].iter().step_by(dim))
                 .map(|(weight, value)| weight * value)
                 .sum::<f64>()
         };
-        values.extend((0..dim).map(|i| jolt(i) / 70f64.sqrt()));
+        values.extend((0..dim).map(|i| difference(i) / 70f64.sqrt()));
     }
     DMatrix::from_vec(dim, values.len() / dim, values)
 }

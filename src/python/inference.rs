@@ -11,42 +11,13 @@ use rand::prelude::*;
 use super::arrays::{Matrix, NewMatrix, Vector, give_matrices, matrix, vector};
 use super::prior::Gpdm;
 use super::sequence::Sequence;
-use super::work::run;
-use crate::error::Result;
-use crate::gaussian::{Conditional, Gaussian, SigmaRule};
+use super::work::{Watched, run};
+use crate::gaussian::Gaussian;
 use crate::inference::{self, Unscented};
 use crate::prior::LinearPrior;
 use crate::progress::Progress;
 use crate::sequence::check_memory;
 use crate::state_space::{self, LinearObservation, Noise};
-
-/// Dynamics that fail at the next step once the work is cancelled.
-pub(super) struct Watched<'a> {
-    pub inner: &'a dyn state_space::Dynamics,
-    pub progress: &'a Progress,
-}
-
-impl state_space::Dynamics for Watched<'_> {
-    fn start(&self) -> Gaussian {
-        self.inner.start()
-    }
-
-    fn transition(&self, step: usize, state: &DVector<f64>) -> Gaussian {
-        self.inner.transition(step, state)
-    }
-
-    fn linearise(&self, step: usize, belief: &Gaussian, rule: &SigmaRule) -> Result<Conditional> {
-        self.progress.check()?;
-        self.inner.linearise(step, belief, rule)
-    }
-
-    fn draw(&self, step: usize, state: &DVector<f64>, rng: &mut dyn RngCore) -> DVector<f64> {
-        match self.progress.check() {
-            Ok(()) => self.inner.draw(step, state, rng),
-            Err(_) => DVector::zeros(0),
-        }
-    }
-}
 
 /// A Python function of a step and a state.
 struct Function<'a> {

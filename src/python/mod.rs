@@ -6,6 +6,7 @@ mod classify;
 mod inference;
 mod model;
 mod prior;
+mod read;
 mod sequence;
 mod table;
 mod work;
@@ -85,7 +86,9 @@ mod _native {
     #[pymodule_export]
     use super::prior::{Gpdm, gpdm_gradient, gpdm_learn, gpdm_log_density, gpdm_refine};
     #[pymodule_export]
-    use super::sequence::{Sequence, read, scene, write};
+    use super::read::read;
+    #[pymodule_export]
+    use super::sequence::{Sequence, scene, write};
     #[pymodule_export]
     use super::table::Table;
     #[pymodule_export]

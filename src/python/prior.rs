@@ -128,7 +128,7 @@ impl Gpdm {
         let bytes = 8.0 * steps as f64 * self.0.start().dim() as f64;
         check_memory(bytes, || format!("a path of {}", count(steps, "step")), "ask for fewer")?;
         let path = run(py, |progress| {
-            let watched = super::inference::Watched { inner: &self.0, progress };
+            let watched = super::work::Watched { inner: &self.0, progress };
             sample_path(&watched, steps, &mut StdRng::seed_from_u64(seed))
         })?;
         Ok(give_matrix(py, path))

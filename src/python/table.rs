@@ -5,7 +5,8 @@ use pyo3::prelude::*;
 
 use super::arrays::Vector;
 use super::model::Model;
-use super::sequence::{Sequence, options_for};
+use super::read::options_for;
+use super::sequence::Sequence;
 use super::work::run;
 use crate::io::{Following, TypedColumn, TypedTable};
 

@@ -5,12 +5,16 @@ use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use nalgebra::DVector;
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
+use rand::RngCore;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::error::Result;
+use crate::gaussian::{Conditional, Gaussian, SigmaRule};
 use crate::progress::{Observer, Progress};
+use crate::state_space;
 
 const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 const MOST_THREADS: usize = 1024;
@@ -109,4 +113,32 @@ impl Watch {
 pub(super) fn run<T: Send>(py: Python<'_>, work: impl FnOnce(&Progress) -> Result<T> + Send) -> PyResult<T> {
     let watch = Arc::<Watch>::default();
     watch.run(py, || work(&watch.progress()))
+}
+
+/// Dynamics that fail at the next step once the work is cancelled.
+pub(super) struct Watched<'a> {
+    pub inner: &'a dyn state_space::Dynamics,
+    pub progress: &'a Progress,
+}
+
+impl state_space::Dynamics for Watched<'_> {
+    fn start(&self) -> Gaussian {
+        self.inner.start()
+    }
+
+    fn transition(&self, step: usize, state: &DVector<f64>) -> Gaussian {
+        self.inner.transition(step, state)
+    }
+
+    fn linearise(&self, step: usize, belief: &Gaussian, rule: &SigmaRule) -> Result<Conditional> {
+        self.progress.check()?;
+        self.inner.linearise(step, belief, rule)
+    }
+
+    fn draw(&self, step: usize, state: &DVector<f64>, rng: &mut dyn RngCore) -> DVector<f64> {
+        match self.progress.check() {
+            Ok(()) => self.inner.draw(step, state, rng),
+            Err(_) => DVector::zeros(0),
+        }
+    }
 }

@@ -275,7 +275,7 @@ impl Tracking {
             let excess = self.states[residual.channel].excess;
             let channel = &self.channels[residual.channel];
             let is_out =
-                !(1.0 / OUT_BY..OUT_BY).contains(&excess) && !(channel.is_exact() || channel.is_spiky);
+                !((1.0 / OUT_BY..OUT_BY).contains(&excess) || channel.is_exact() || channel.is_spiky);
             // Noise that is a small part of the error cannot be why the error has fallen.
             match is_out {
                 true if excess > 1.0 => Some(1.0 + (excess - 1.0) * residual.variance / residual.noise),

@@ -52,8 +52,8 @@ impl Model {
     /// # use framefold::{Model, Settings, scenes};
     /// # let model = Model::fit(&[scenes::roll(300, 1).frames], &Settings::default())?;
     /// let forecast = model.forecast(&scenes::roll(30, 2).frames, 20)?;
-    /// let doubt = |step| forecast.std.frame::<f64>(step)[0];
-    /// assert!(forecast.mean.len() == 20 && doubt(19) > doubt(0));
+    /// let deviation = |step| forecast.std.frame::<f64>(step)[0];
+    /// assert!(forecast.mean.len() == 20 && deviation(19) > deviation(0));
     /// # Ok::<(), framefold::Error>(())
     /// ```
     pub fn forecast(&self, past: &Sequence, frames: usize) -> Result<Forecast> {

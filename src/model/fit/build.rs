@@ -286,10 +286,10 @@ pub(crate) fn linear_atlas(
     let mut left = second_moment(&centred(coordinates - mul(&slope, &latents)).1)
         + mul_tr(&mul(&slope, latent_noise), &slope);
     // Few frames overstate the correlations, and miss whole directions.
-    let doubt = (size as f64 / frames as f64).min(1.0);
+    let crowding = (size as f64 / frames as f64).min(1.0);
 
     let own = left.diagonal().zip_map(&totals, |variance, total| {
-        variance * (1.0 + doubt) + 0.01 * doubt.powi(3) * total + LEAST_VARIANCE
+        variance * (1.0 + crowding) + 0.01 * crowding.powi(3) * total + LEAST_VARIANCE
     });
     left.set_diagonal(&own);
     if !correlated {

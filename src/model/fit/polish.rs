@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use nalgebra::{DMatrix, DVector};
 
-use super::trial::best_freedom;
 use crate::basis::Measurement;
 use crate::error::Result;
+use crate::gaussian::log_student;
 use crate::inference::{Direct, Frame, Gradient, Kalman, Pass, Term};
 use crate::linalg::rescaled;
 use crate::prior::{Chain, Chains, Known};
@@ -47,6 +47,17 @@ impl Budget {
         let rows = self.rounds(sizes.clone(), 3).clamp(FEWEST_ROWS, MOST_ROWS).min(lengths.iter().sum());
         (spread_out(lengths, rows, 1), self.rounds(sizes, rows).clamp(1, MOST_ROUNDS))
     }
+}
+
+/// The degrees of freedom that best suit `terms`, and the nats that they gain over the `present` ones.
+pub(super) fn best_freedom(terms: &[Term], present: f64) -> (f64, f64) {
+    let fit = |freedom: f64| {
+        terms.iter().map(|term| log_student(0.0, term.seen, freedom)(term.distance)).sum::<f64>()
+    };
+    let rivals = [3.0, 5.0, 10.0, 30.0, 100.0, 1000.0].map(|freedom| (freedom, fit(freedom)));
+    let (freedom, best) =
+        rivals.into_iter().fold(rivals[0], |best, rival| if rival.1 > best.1 { rival } else { best });
+    (freedom, best - fit(present))
 }
 
 /// What passes over some stretches found. G and N are by the state, and by each channel's noise.

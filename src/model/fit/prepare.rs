@@ -1,7 +1,6 @@
 //! Training stretches in model units, from which trials and the final fit both start.
 
 use super::build::Projected;
-use super::trial::Trial;
 use crate::basis::{Basis, Reduced, Scaling, Units};
 use crate::error::Result;
 use crate::linalg::quantile;
@@ -35,11 +34,6 @@ impl Prepared {
             scaling,
             inputs: Vec::new(),
         })
-    }
-
-    /// Most of the frames, in a basis of at most so many `axes`, with the rest held out.
-    pub fn trial(&self, axes: usize) -> Result<Trial<'static>> {
-        Trial::new(self, axes, None)
     }
 
     /// All of the frames, in a basis of at most so many `axes`.

@@ -63,8 +63,8 @@ impl Series {
             .channels
             .as_deref()
             .map_or_else(|| vec![String::new(); first.width()], <[_]>::to_vec);
-        let inputs = find_columns(&settings.inputs, &names, &first.name())?;
-        let angles = find_columns(&settings.angles, &names, &first.name())?;
+        let inputs = find_columns(&settings.inputs, &names, first.name())?;
+        let angles = find_columns(&settings.angles, &names, first.name())?;
         if inputs.len() == first.width() {
             return Err(Error::Usage(format!(
                 "--inputs names every channel of {}, which leaves none to model",

@@ -7,11 +7,10 @@ use rayon::prelude::*;
 
 use super::build::{Built, Calibration, Plan, Projected, Sensed};
 use super::chains::Summed;
-use super::polish::Budget;
+use super::polish::{Budget, best_freedom};
 use super::prepare::Prepared;
 use crate::basis::{Basis, Measurement, Reduced};
 use crate::error::Result;
-use crate::gaussian::log_student;
 use crate::generator::LEAST_VARIANCE;
 use crate::inference::Term;
 use crate::inverse::{InverseMap, Recipe};
@@ -62,17 +61,6 @@ pub(crate) struct Tried {
     errors: OnceLock<Vec<f64>>,
 }
 
-/// The degrees of freedom that best suit `terms`, and the nats that they gain over the `present` ones.
-pub(super) fn best_freedom(terms: &[Term], present: f64) -> (f64, f64) {
-    let fit = |freedom: f64| {
-        terms.iter().map(|term| log_student(0.0, term.seen, freedom)(term.distance)).sum::<f64>()
-    };
-    let rivals = [3.0, 5.0, 10.0, 30.0, 100.0, 1000.0].map(|freedom| (freedom, fit(freedom)));
-    let (freedom, best) =
-        rivals.into_iter().fold(rivals[0], |best, rival| if rival.1 > best.1 { rival } else { best });
-    (freedom, best - fit(present))
-}
-
 impl Tried {
     /// The held-out evidence, in nats a frame, by which it surely beats `other`: two standard errors are taken off.
     pub fn sure_gain(&self, other: &Self) -> f64 {
@@ -89,6 +77,13 @@ fn horizon_within(frames: usize) -> usize {
 
 fn mean_evidence(terms: &[Term]) -> f64 {
     terms.iter().map(|term| term.log_evidence).sum::<f64>() / terms.len() as f64
+}
+
+impl Prepared {
+    /// Most of the frames, in a basis of at most so many `axes`, with the rest held out.
+    pub fn trial(&self, axes: usize) -> Result<Trial<'static>> {
+        Trial::new(self, axes, None)
+    }
 }
 
 impl<'a> Trial<'a> {

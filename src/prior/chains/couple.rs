@@ -96,7 +96,7 @@ pub(crate) fn learn_chains(
         }
     }
     let dictionary = Dictionary::new(Bands::new(&transform, &peaks), transform.longest as f64, &peaks);
-    let single = |(((known, _), changes), (lines, drift)): ((&(Known, _), &Changes), (Vec<Line>, f64))| {
+    let single = |(((known, _), changes), (lines, drift)): ((&(Known, _), &Changes), (_, f64))| {
         let amplitudes: Vec<_> = transform.amplitudes(changes).collect();
         let power =
             dictionary.bands.average(|index| amplitudes.iter().map(|own| own[index].norm_sqr()).sum());
@@ -264,7 +264,7 @@ fn couple(
                 // The information in a direction is its degrees of freedom. Halfway, those with few are dropped.
                 let (freedoms, axes) = symmetric_eigen(&information)?;
                 let cost = 2.0 * dictionary.shapes[*entry].map_or(0, |shape| 1 + shape.size()) as f64;
-                let is_pruning = round >= ROUNDS / 2 && round < ROUNDS - 3;
+                let is_pruning = (ROUNDS / 2..ROUNDS - 3).contains(&round);
                 let kept = axes
                     .columns(0, freedoms.iter().filter(|&&freedom| !is_pruning || freedom > cost).count())
                     .into_owned();

@@ -143,19 +143,19 @@ impl GpdmKernel {
         let by_linear = symmetric_product(&slope, inputs, -d);
         let by_rbf = symmetric_product(&rbf, &centred.clone().insert_column(p, 1.0), -d);
         // Row i is Σⱼ (G ∘ R)ᵢⱼ (xⱼ − xᵢ).
-        let pull = DMatrix::from_fn(n, p, |i, k| by_rbf[(i, k)] - by_rbf[(i, p)] * centred[(i, k)]);
+        let offsets = DMatrix::from_fn(n, p, |i, k| by_rbf[(i, k)] - by_rbf[(i, p)] * centred[(i, k)]);
         let log_kernel = Self {
             linear: (0..p)
                 .map(|k| 0.5 * self.linear[k] * by_linear.column(k).dot(&inputs.column(k)))
                 .collect(),
             rbf: 0.5 * by_rbf.column(p).sum(),
             sharpness: (0..p)
-                .map(|k| 0.5 * self.sharpness[k] * pull.column(k).dot(&centred.column(k)))
+                .map(|k| 0.5 * self.sharpness[k] * offsets.column(k).dot(&centred.column(k)))
                 .collect(),
             noise: -0.5 * d * self.noise * slope.trace(),
         };
         let inputs = DMatrix::from_fn(n, p, |i, k| {
-            self.linear[k] * by_linear[(i, k)] + self.sharpness[k] * pull[(i, k)]
+            self.linear[k] * by_linear[(i, k)] + self.sharpness[k] * offsets[(i, k)]
         });
         Ok(Regression { log_density, inputs, targets: -weights, log_kernel: log_kernel.to_vec() })
     }

@@ -192,9 +192,9 @@ impl Gpdm {
                 let mut shares: Vec<f64> =
                     distances[..m].iter().map(|value| 2.0 * (nearest - value) / self.reach).collect();
                 exp_in_place(&mut shares);
-                let pull = excess / (excess + HALF_RETURN);
-                state.iter_mut().for_each(|value| *value *= 1.0 - pull);
-                add_product(state, pull / shares.iter().sum::<f64>(), &self.anchors, &shares);
+                let share = excess / (excess + HALF_RETURN);
+                state.iter_mut().for_each(|value| *value *= 1.0 - share);
+                add_product(state, share / shares.iter().sum::<f64>(), &self.anchors, &shares);
                 any = true;
             }
         }

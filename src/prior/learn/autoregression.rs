@@ -21,7 +21,7 @@ pub(super) struct Cleaned {
     /// The posterior mean of each.
     pub paths: Vec<DMatrix<f64>>,
     /// The posterior covariance of a window of them.
-    pub doubt: DMatrix<f64>,
+    pub covariance: DMatrix<f64>,
     /// Their negative log likelihood, less a constant.
     pub cost: f64,
 }
@@ -96,9 +96,9 @@ impl Autoregression {
         guesses: Option<&[DMatrix<f64>]>,
     ) -> Result<Cleaned> {
         let (dim, size) = (noise.nrows(), noise.nrows() + self.coefficients.ncols());
-        let (transition, kicks) = self.companion(size);
+        let (transition, process_noise) = self.companion(size);
         let (mut predicted, mut gain, mut precision) =
-            (kicks.clone(), DMatrix::zeros(size, dim), noise.clone());
+            (process_noise.clone(), DMatrix::zeros(size, dim), noise.clone());
         for _ in 0..400 {
             precision = solve_cholesky(
                 &cholesky(&(predicted.view((0, 0), (dim, dim)) + noise))?,
@@ -108,7 +108,7 @@ impl Autoregression {
             gain = mul(&cross, &precision);
             let next = mul_tr(&mul(&transition, &(&predicted - mul_tr(&gain, &cross))), &transition)
                 .symmetric_part()
-                + &kicks;
+                + &process_noise;
             let settled = (&next - &predicted).norm() <= 3e-5 * next.norm();
             predicted = next;
             if settled {
@@ -137,21 +137,21 @@ impl Autoregression {
                 state.rows_mut(0, dim).copy_from(&head);
                 state.gemv(1.0, &gain, &error, 1.0);
             }
-            let (mut pulls, mut later) = (mul(&precision, &errors), DVector::zeros(size));
-            let cost = 0.5 * (pulls.dot(&errors) - path.ncols() as f64 * sharpness);
+            let (mut scores, mut later) = (mul(&precision, &errors), DVector::zeros(size));
+            let cost = 0.5 * (scores.dot(&errors) - path.ncols() as f64 * sharpness);
             for t in (0..path.ncols()).rev() {
-                let mut pull = pulls.column_mut(t);
-                pull.gemv_tr(-1.0, &gain, &later, 1.0);
+                let mut score = scores.column_mut(t);
+                score.gemv_tr(-1.0, &gain, &later, 1.0);
                 head.copy_from(&later.rows(0, dim));
                 later.as_mut_slice().copy_within(dim.., 0);
                 later.rows_mut(size - dim, dim).fill(0.0);
                 later.rows_mut(0, size - dim).gemv_tr(1.0, &self.coefficients, &head, 1.0);
-                later.rows_mut(0, dim).axpy(1.0, &pull, 1.0);
+                later.rows_mut(0, dim).axpy(1.0, &score, 1.0);
             }
-            (path - mul(noise, &pulls), cost)
+            (path - mul(noise, &scores), cost)
         };
         let (paths, costs): (_, Vec<f64>) = paths.par_iter().enumerate().map(smooth).unzip();
-        let doubt = semidefinite(&(&predicted - mul(&predicted, &mul(&information, &predicted))))?;
-        Ok(Cleaned { paths, doubt, cost: costs.iter().sum() })
+        let covariance = semidefinite(&(&predicted - mul(&predicted, &mul(&information, &predicted))))?;
+        Ok(Cleaned { paths, covariance, cost: costs.iter().sum() })
     }
 }

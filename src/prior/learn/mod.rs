@@ -85,11 +85,11 @@ impl Estimate {
         let scaled = |entry: &dyn Fn(&resonator::Resonator) -> f64| {
             &together * DMatrix::from_diagonal(&DVector::from_iterator(dim, each.iter().map(entry)))
         };
-        let coefficients = side_by_side(&[0, 1].map(|lag| scaled(&|own| own.pull[lag]) * &apart))
+        let coefficients = side_by_side(&[0, 1].map(|lag| scaled(&|own| own.weights[lag]) * &apart))
             .resize_horizontally(dim * order, 0.0);
-        let [kicks, noise] =
-            [scaled(&|own| own.kick), scaled(&|own| own.noise)].map(|half| half * together.transpose());
-        Self::new(Autoregression { coefficients, noise: kicks }, noise, noisy)
+        let [process_noise, noise] = [scaled(&|own| own.process_noise), scaled(&|own| own.noise)]
+            .map(|half| half * together.transpose());
+        Self::new(Autoregression { coefficients, noise: process_noise }, noise, noisy)
     }
 
     /// Least squares on `seen` windows, taking as much of the fourth differences for noise as leaves a valid covariance.
@@ -108,11 +108,12 @@ impl Estimate {
 
     /// One round of expectation-maximisation.
     fn improved(self, noisy: &[DMatrix<f64>]) -> Result<Self> {
-        let (Cleaned { paths, doubt, .. }, dim) = (self.cleaned, self.noise.nrows());
-        let noise =
-            second_moment(&(side_by_side(noisy) - side_by_side(&paths))) + doubt.view((0, 0), (dim, dim));
-        let clean = windows(&paths, doubt.nrows() / dim);
-        let fit = Autoregression::solve(&(second_moment(&clean) + doubt), dim, clean.ncols())?.stabilised();
+        let (Cleaned { paths, covariance, .. }, dim) = (self.cleaned, self.noise.nrows());
+        let noise = second_moment(&(side_by_side(noisy) - side_by_side(&paths)))
+            + covariance.view((0, 0), (dim, dim));
+        let clean = windows(&paths, covariance.nrows() / dim);
+        let fit =
+            Autoregression::solve(&(second_moment(&clean) + covariance), dim, clean.ncols())?.stabilised();
         Ok(Self { cleaned: fit.smooth(&noise, noisy, Some(&paths))?, fit, noise })
     }
 }
@@ -155,17 +156,17 @@ pub(crate) fn learn(paths: &[DMatrix<f64>], order: usize) -> Result<Learned> {
             }
         }
     }
-    let rent = PENALTY * (dim * size + dim * dim - 3 * dim.min(size / 2)) as f64
+    let penalty = PENALTY * (dim * size + dim * dim - 3 * dim.min(size / 2)) as f64
         / (1.0 - size as f64 / count as f64).max(0.1);
     let (fit, noise, clean) =
-        match separate.filter(|separate| separate.cleaned.cost < coupled.cleaned.cost + rent) {
+        match separate.filter(|separate| separate.cleaned.cost < coupled.cleaned.cost + penalty) {
             Some(Estimate { fit, noise, cleaned }) => (fit, noise, cleaned.paths),
             None => (coupled.fit.hedged(count), coupled.noise, coupled.cleaned.paths),
         };
 
-    let (matrix, kicks) = fit.companion(size);
+    let (matrix, process_noise) = fit.companion(size);
     let stacked = DVector::from_fn(size, |i, _| mean[i % dim]);
-    let factor = Gaussian::from_covariance(stacked.clone(), &kicks)?.factor;
+    let factor = Gaussian::from_covariance(stacked.clone(), &process_noise)?.factor;
     let step = Conditional { offset: &stacked - &matrix * &stacked, matrix, factor };
     let paths = shifted(&clean, 1.0);
     let (start, anywhere) = starts(&paths, order, &fit.noise)?;
@@ -182,10 +183,12 @@ pub(crate) fn learn(paths: &[DMatrix<f64>], order: usize) -> Result<Learned> {
 pub(crate) fn starts(
     paths: &[DMatrix<f64>],
     order: usize,
-    kicks: &DMatrix<f64>,
+    process_noise: &DMatrix<f64>,
 ) -> Result<(Gaussian, Gaussian)> {
-    let anywhere =
-        gaussian_of(&windows(paths, order), &DMatrix::<f64>::identity(order, order).kronecker(kicks))?;
+    let anywhere = gaussian_of(
+        &windows(paths, order),
+        &DMatrix::<f64>::identity(order, order).kronecker(process_noise),
+    )?;
     let firsts: Vec<DMatrix<f64>> =
         paths.iter().map(|path| path.columns(0, order.min(path.ncols())).into()).collect();
     let firsts = windows(&firsts, order);

@@ -1,4 +1,4 @@
-//! One latent on its own: a damped spring with random kicks, seen through white noise.
+//! One latent on its own: a damped spring with process noise, seen through white noise.
 //!
 //! With three parameters it can be fitted to a short, noisy path by searching its exact likelihood.
 
@@ -7,15 +7,15 @@ const MOST_FRAMES: usize = 2000;
 /// Once a step changes the covariance by less than this share, the gains are kept.
 const SETTLED: f64 = 1e-8;
 
-/// z′ = pull[0]·z + pull[1]·z₋₁ + N(0, kick), seen through N(0, noise).
+/// z′ = weights[0]·z + weights[1]·z₋₁ + N(0, process_noise), seen through N(0, noise).
 #[derive(Clone, Copy)]
 pub(super) struct Resonator {
-    pub pull: [f64; 2],
-    pub kick: f64,
+    pub weights: [f64; 2],
+    pub process_noise: f64,
     pub noise: f64,
 }
 
-/// The resonator with these logarithms of stiffness, damping and kick over noise, at the noise that
+/// The resonator with these logarithms of stiffness, damping and process noise over noise, at the noise that
 /// suits `paths` best, and twice its negative log likelihood for each frame.
 fn evaluate(paths: &[Vec<f64>], point: [f64; 3]) -> (f64, Resonator) {
     let [stiffness, damping, ratio] = point.map(f64::exp);
@@ -53,7 +53,7 @@ fn evaluate(paths: &[Vec<f64>], point: [f64; 3]) -> (f64, Resonator) {
     let allowed = stiffness + 2.0 * damping < 4.0 && point.iter().all(|&log| (-25.0..12.0).contains(&log));
     (
         if allowed { noise.ln() + logs / f64::max(count, 1.0) } else { f64::INFINITY },
-        Resonator { pull: [a, b], kick: ratio * noise, noise },
+        Resonator { weights: [a, b], process_noise: ratio * noise, noise },
     )
 }
 
