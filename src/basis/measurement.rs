@@ -52,12 +52,10 @@ impl Visibility {
             _ => values.clone(),
         };
         move |other| match self {
-            Self::Weighted(weights) => own
-                .iter()
-                .zip(other)
-                .zip(&**weights)
-                .map(|((own, other), weight)| weight * (own - other).powi(2))
-                .sum(),
+            Self::Weighted(weights) => {
+                let terms = own.as_slice().iter().zip(other).zip(weights.as_slice());
+                terms.map(|((own, other), weight)| weight * (own - other).powi(2)).sum()
+            }
             _ => squared_distance(own.as_slice(), other),
         }
     }

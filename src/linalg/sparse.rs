@@ -93,15 +93,20 @@ impl Sparse {
     }
 }
 
-/// The transpose, in tiles that stay in the cache.
+/// The transpose, a strip of columns at a time so that each write is a whole cache line.
 pub(crate) fn flipped(matrix: &DMatrix<f64>) -> DMatrix<f64> {
-    const TILE: usize = 8;
+    const STRIP: usize = 8;
     let (rows, width) = matrix.shape();
+    if width < STRIP || rows == 0 {
+        return matrix.transpose();
+    }
     let mut out = vec![0.0; matrix.len()];
-    for (tile, strip) in matrix.as_slice().chunks(TILE * rows.max(1)).enumerate() {
-        for (i, row) in out.chunks_exact_mut(width).enumerate() {
-            let given = strip[i..].iter().step_by(rows);
-            row[tile * TILE..].iter_mut().zip(given).for_each(|(slot, value)| *slot = *value);
+    // The last strip overlaps the one before it.
+    for first in (0..width).step_by(STRIP).map(|first| first.min(width - STRIP)) {
+        let strip: [&[f64]; STRIP] =
+            std::array::from_fn(|k| &matrix.as_slice()[(first + k) * rows..][..rows]);
+        for (i, row) in (0..rows).zip(out.chunks_exact_mut(width)) {
+            row[first..][..STRIP].copy_from_slice(&strip.map(|column| column[i]));
         }
     }
     DMatrix::from_vec(width, rows, out)
