@@ -308,7 +308,17 @@ fn joined(members: &[&Single], dictionary: &Dictionary, transform: &Transform) -
             && transform.repeats() < 2.0
         {
             let rate = 1.0 / transform.longest as f64;
-            let loadings = alone(single.fit.spectrum[0] / (memory * memory * rate));
+            // At higher frequencies, where it would have been seen, it must stay well below the spectrum.
+            let own = Shape { order: 1, rate, frequency: 0.0 }.spectrum(&dictionary.bands.frequencies);
+            let room = single
+                .fit
+                .spectrum
+                .iter()
+                .zip(own)
+                .skip(8)
+                .map(|(all, own)| 0.1 * all / own)
+                .fold(f64::INFINITY, f64::min);
+            let loadings = alone(room.min(single.fit.spectrum[0] / (memory * memory * rate)));
             chains.push(Chain {
                 shape: Shape { order: 1, rate, frequency: 0.0 },
                 loadings,
