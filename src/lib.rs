@@ -33,6 +33,7 @@ mod basis;
 #[cfg(feature = "cli")]
 pub mod cli;
 mod error;
+mod flow;
 pub mod gaussian;
 pub mod generator;
 pub mod inference;
@@ -55,6 +56,7 @@ pub mod tiles;
 
 pub use basis::Scaling;
 pub use error::{Error, Result};
+pub use flow::Retimer;
 pub use inverse::{KernelKind, kernel};
 pub use model::{DynamicsKind, Model, Settings, Summary, UpdateKind};
 pub use progress::{Observer, Progress};

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use super::input::InputArgs;
 use super::output::EncodingArgs;
 use crate::error::Result;
+use crate::flow::Retimer;
 use crate::io::{self, ReadOptions, Reader, Writer};
 use crate::progress::Progress;
 use crate::sequence::Sequence;
@@ -24,6 +25,9 @@ pub(super) struct Convert {
     /// Add an empty row or frame at each step that the time stamps skip
     #[arg(long)]
     fill: bool,
+    /// Play a video at this many times its speed, making the frames between its own along the motion
+    #[arg(long, value_name = "X", conflicts_with = "fill")]
+    speed: Option<f64>,
     #[command(flatten)]
     encoding: EncodingArgs,
     #[command(flatten)]
@@ -37,6 +41,18 @@ impl Convert {
         let options = reading.options.clone();
         let create = || Ok::<_, crate::Error>(self.encoding.writer(&self.output, progress)?.without_asides());
         let mut writer = create()?;
+        if let Some(speed) = self.speed {
+            let mut retimer = Retimer::new(speed)?;
+            reading.for_each_batch(&self.input, "retiming", |frames, total| {
+                writer.check_room(&frames, (total as f64 / speed) as usize, false)?;
+                // One at a time, since each may become many.
+                (0..frames.len()).try_for_each(|t| {
+                    retimer.push(&frames.slice(t..t + 1))?.iter().try_for_each(|frame| writer.push(frame))
+                })
+            })?;
+            retimer.finish().iter().try_for_each(|frame| writer.push(frame))?;
+            return writer.finish();
+        }
         if self.fill
             || options.mask.is_some()
             || options.sequence_column.is_some()

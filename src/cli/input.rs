@@ -195,9 +195,18 @@ impl<'a> Reading<'a> {
         &self,
         path: &Path,
         stage: &str,
+        work: impl FnMut(Sequence, usize) -> Result<()>,
+    ) -> Result<()> {
+        self.drain(io::Reader::open(path, &self.options, self.progress)?, stage, work)
+    }
+
+    /// The same, from a reader that is open.
+    pub fn drain(
+        &self,
+        mut reader: io::Reader,
+        stage: &str,
         mut work: impl FnMut(Sequence, usize) -> Result<()>,
     ) -> Result<()> {
-        let mut reader = io::Reader::open(path, &self.options, self.progress)?;
         let (mut done, mut batch) = (0, 1);
         while let Some(frames) = reader.next_frames(batch)? {
             (done, batch) = (done + frames.len(), ((1 << 22) / frames.width()).clamp(1, 1 << 16));

@@ -73,10 +73,15 @@ impl Smooth {
             outputs.push(&piece.mean, piece.std.as_ref(), piece.latents.as_ref())
         };
         let streams = !self.fill && !io::is_read_whole(&self.input) && self.input.as_os_str() != "-";
-        if model.is_none() && settings.names_only("tiles") && streams {
+        if model.is_none() && settings.suit_tiles() && streams {
+            settings.check()?;
             // Video streams through the tiles, so its length is no concern.
-            let mut denoiser = Denoiser::new(None, with_std, progress);
-            reading.for_each_batch(&self.input, "smoothing", |frames, total| {
+            let mut denoiser = Denoiser::new(None, with_std, progress).with_noise(settings.noise);
+            let reader = match with_std {
+                true => io::Reader::open(&self.input, &reading.options, progress)?,
+                false => io::Reader::open_planes(&self.input, &self.output, &reading.options, progress)?,
+            };
+            reading.drain(reader, "smoothing", |frames, total| {
                 outputs.check_room(&frames, total, true)?;
                 drawing.iter_mut().try_for_each(|drawing| drawing.input(&frames))?;
                 denoiser

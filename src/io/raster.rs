@@ -12,6 +12,8 @@ pub(super) struct Raster {
     pub width: usize,
     pub channels: usize,
     pub depth: Depth,
+    /// Whether the pixels are 4:2:0 planes.
+    pub planar: bool,
     /// What values are multiplied by.
     gain: f64,
     given_channels: usize,
@@ -34,11 +36,14 @@ impl Raster {
         };
         let depth = if depth.bytes() > deepest.bytes() { deepest } else { depth };
         let gain = depth.peak().zip(white).map_or(1.0, |(peak, white)| peak / white);
-        Ok(Self { height, width, channels: given_channels.min(3), depth, gain, given_channels })
+        let planar = first.is_planar();
+        let height = if planar { height * 2 / 3 } else { height };
+        Ok(Self { height, width, channels: given_channels.min(3), depth, planar, gain, given_channels })
     }
 
     pub fn frame_bytes(&self) -> usize {
-        self.height * self.width * self.channels * self.depth.bytes()
+        let pixels = self.height * self.width;
+        if self.planar { pixels * 3 / 2 } else { pixels * self.channels * self.depth.bytes() }
     }
 
     /// Rounded and clipped, without alpha. A missing value is black.

@@ -100,6 +100,24 @@ impl Reader {
         }))
     }
 
+    /// As [`open`](Self::open), for frames that go on to the video `output`. Where both store 4:2:0 planes and
+    /// the options change no pixel, frames are those planes, which saves half the values and two conversions.
+    #[cfg(feature = "cli")]
+    pub(crate) fn open_planes(
+        path: &Path,
+        output: &Path,
+        options: &ReadOptions,
+        progress: &Progress,
+    ) -> Result<Self> {
+        let takes_planes = matches!(Format::of(output), Format::Video(container) if container.takes_planes());
+        let as_it_is = options.mask.is_none() && options.preparation == Default::default();
+        if !(takes_planes && as_it_is && matches!(Format::of(path), Format::Video(_)) && path.is_file()) {
+            return Self::open(path, options, progress);
+        }
+        let clip = video::read(path, options, true, progress)?;
+        Ok(Self(Input::Frames(Box::new(Frames::new(clip, options, progress, false)?))))
+    }
+
     /// About how many frames are still to come, if that is known.
     pub fn remaining(&self) -> Option<usize> {
         match &self.0 {
@@ -169,7 +187,7 @@ fn open(path: &Path, options: &ReadOptions, progress: &Progress, stream: bool) -
         Format::Npz => whole(npy::read_archive(path, None, options)?),
         Format::Table(_) => whole(table::read(&disk::contents(path)?, &name, options, progress)?),
         Format::Folder => frames(images::read_files(images_in(path, progress)?, name)?),
-        Format::Png if images::is_animated(path) => frames(video::read(path, options, progress)?),
+        Format::Png if images::is_animated(path) => frames(video::read(path, options, false, progress)?),
         Format::Png | Format::Picture => frames(images::read_files(vec![path.to_owned()], name)?),
         Format::Gif => frames(images::gif::read(path)?),
         Format::Tiff => match <[_; 1]>::try_from(images::tiff::read(path)?) {
@@ -187,7 +205,7 @@ fn open(path: &Path, options: &ReadOptions, progress: &Progress, stream: bool) -
                 Err(Error::Data(format!("{name}: this format is not read; save the data as .csv or .npy")))
             }
             "ffm" => Err(Error::Usage(format!("{name} is a model, where a sequence is needed"))),
-            _ => frames(video::read(path, options, progress)?),
+            _ => frames(video::read(path, options, false, progress)?),
         },
     }
 }

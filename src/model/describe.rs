@@ -4,8 +4,10 @@ use serde::Serialize;
 
 use super::{Body, DynamicsKind, Model, Settings};
 use crate::basis::Scaling;
+use crate::error::Result;
 use crate::inverse::KernelKind;
-use crate::sequence::{count, describe_shape};
+use crate::sequence::{Sequence, count, describe_shape, image_shape};
+use crate::tiles::noise_level;
 
 /// The facts about a model. It prints as a few lines of text.
 #[derive(Clone, Debug, Serialize)]
@@ -33,6 +35,8 @@ pub struct Summary {
     pub periods: Vec<f64>,
     /// The typical standard deviation of what the model cannot explain, in the input's units.
     pub noise: f64,
+    /// Of a video, the part of that which is the sensor's noise.
+    pub sensor_noise: Option<f64>,
     /// The degrees of freedom of the Student's t that scores a frame; none if that is Gaussian.
     pub tail: Option<f64>,
 }
@@ -56,7 +60,12 @@ impl Model {
         let mut periods: Vec<f64> = chains.filter_map(|chain| chain.period).collect();
         periods.sort_by(f64::total_cmp);
         periods.dedup();
+        // Some frames in a row are enough to measure it.
+        let first = (0..self.frames.len().min(16))
+            .map(|index| Sequence::new(self.frames.frame(index)?, self.shape()));
+        let measured = || noise_level(&Sequence::concat(&first.collect::<Result<Vec<_>>>()?)?);
         Summary {
+            sensor_noise: whole.and(image_shape(self.shape())).and_then(|_| measured().ok()),
             latents: whole.map(|whole| whole.dim()),
             periods,
             shape: self.shape().to_vec(),
@@ -76,7 +85,7 @@ impl Model {
 impl std::fmt::Display for Summary {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let settings = &self.settings;
-        let kept = if self.frames_kept < self.frames && !settings.tiles {
+        let kept = if self.frames_kept < self.frames && self.latents.is_some() {
             format!(", of which it keeps {}", self.frames_kept)
         } else {
             String::new()
@@ -125,12 +134,23 @@ impl std::fmt::Display for Summary {
             (_, Some(order)) => format!("linear, of order {order}"),
             _ => "linear".to_string(),
         };
-        writeln!(out, "dynamics      {dynamics}")?;
+        let tiles =
+            if settings.tiles && self.latents.is_some() { "; tiles filter, forecast and score" } else { "" };
+        writeln!(out, "dynamics      {dynamics}{tiles}")?;
         let tail = self.tail.map_or_else(String::new, |tail| {
             format!(", with Student's t errors of {tail} degrees of freedom")
         });
         let digits = (2.0 - self.noise.log10().floor()).clamp(0.0, 15.0) as usize;
-        writeln!(out, "noise         about {:.digits$}{tail}", self.noise)?;
+        if let Some(sensor) = self.sensor_noise {
+            writeln!(out, "noise         about {sensor:.digits$}, from the sensor")?;
+            writeln!(
+                out,
+                "missed        about {:.digits$} of a new frame, by the latents{tail}",
+                self.noise
+            )?;
+        } else {
+            writeln!(out, "noise         about {:.digits$}{tail}", self.noise)?;
+        }
         write!(out, "settings      {settings}")
     }
 }

@@ -11,6 +11,7 @@ mod settings;
 mod store;
 pub(crate) mod whole;
 
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
@@ -27,7 +28,7 @@ use crate::error::{Error, Result};
 use crate::generator::Refiner;
 use crate::progress::Progress;
 use crate::sequence::{Preparation, Sequence, Values};
-use crate::tiles::Tiles;
+use crate::tiles::{Tiles, innovation};
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -46,6 +47,8 @@ pub(crate) struct Fitted {
     pub body: Body,
     #[serde(skip)]
     refiner: OnceLock<Arc<Refiner>>,
+    #[serde(skip)]
+    tiles: OnceLock<Tiles>,
 }
 
 /// A latent dynamical model of a video or a series. It cannot change, and cloning it is cheap.
@@ -82,7 +85,7 @@ impl Model {
     pub(crate) fn fit_for(sequences: &[Sequence], settings: &Settings, goal: Goal) -> Result<Self> {
         settings.check()?;
         let sequences = fit::checked(sequences)?;
-        if settings.tiles {
+        if settings.tiles && settings.names_only("tiles") {
             // The one frame that is kept gives the file its shape and type.
             return Self::new(
                 Body::Tiled(Tiles::fit(&sequences, &settings.progress)?),
@@ -91,7 +94,15 @@ impl Model {
                 vec![sequences[0].slice(0..1)],
             );
         }
-        let outcome = fit::fit(&sequences, settings, goal)?;
+        if settings.tiles && sequences[0].image_shape().is_none() {
+            return Err(Error::Usage(format!("--tiles needs a video, which {} is not", sequences[0].name())));
+        }
+        let mut outcome = fit::fit(&sequences, settings, goal)?;
+        if goal == Goal::Anything && settings.names_only("budget") && !outcome.whole.basis.keeps_channels() {
+            // What no blend of training frames holds of a held-out frame, against what tiles cannot foresee.
+            outcome.settings.tiles =
+                innovation(&outcome.frames).is_some_and(|own| own < outcome.whole.noise());
+        }
         Self::new(Body::Whole(Box::new(outcome.whole)), outcome.settings, &sequences, outcome.frames)
     }
 
@@ -109,6 +120,7 @@ impl Model {
             lengths: sequences.iter().map(Sequence::len).collect(),
             body,
             refiner: OnceLock::new(),
+            tiles: OnceLock::new(),
         };
         Ok(Self { fitted: Arc::new(fitted), frames: FrameStore::new(frames)?, progress })
     }
@@ -164,9 +176,30 @@ impl Model {
         match &self.fitted.body {
             Body::Whole(whole) => Ok(whole),
             Body::Tiled(_) => Err(Error::Usage(
-                "a tiled model only smooths, filters and scores; fit one without --tiles".into(),
+                "a tiled model only smooths, filters, forecasts and scores; fit one without --tiles".into(),
             )),
         }
+    }
+
+    /// The tiles that predict its frames, if they do. Beside latents they are learned from the kept frames
+    /// when first needed, since they would be larger than those in a file.
+    pub(crate) fn tiles(&self) -> Result<Option<&Tiles>> {
+        let whole = match &self.fitted.body {
+            Body::Whole(whole) => whole,
+            Body::Tiled(tiles) => return Ok(Some(tiles)),
+        };
+        if self.settings().tiles && self.fitted.tiles.get().is_none() {
+            let frame = |index: usize| {
+                Ok(Sequence::new(self.frames.frame(index)?, self.shape())?
+                    .with_source(self.fitted.medium.source()))
+            };
+            let stretch =
+                |frames: Range<usize>| Sequence::concat(&frames.map(frame).collect::<Result<Vec<_>>>()?);
+            let stretches = whole.timeline.sequences().map(stretch).collect::<Result<Vec<_>>>()?;
+            // Two threads may both get here; the tiles are the same.
+            let _ = self.fitted.tiles.set(Tiles::fit(&stretches, &self.progress)?);
+        }
+        Ok(self.fitted.tiles.get())
     }
 
     pub(crate) fn kept_frames(&self) -> Result<Vec<Values>> {

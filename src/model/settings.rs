@@ -108,7 +108,7 @@ pub struct Settings {
     /// Refine the training path under the GPDM prior, by balanced MAP.
     #[cfg_attr(feature = "cli", arg(long))]
     pub refine_path: bool,
-    /// Model a video as a grid of overlapping tiles.
+    /// Predict a video by a grid of overlapping tiles. With no other setting, learn nothing else.
     #[cfg_attr(feature = "cli", arg(long))]
     pub tiles: bool,
     /// Start from the published method, whose dynamics and update may be overridden.
@@ -194,6 +194,11 @@ impl Settings {
         self.given().iter().all(|(name, _)| name == setting)
     }
 
+    /// Whether tiles alone can honour them.
+    pub(crate) fn suit_tiles(&self) -> bool {
+        Self { noise: None, ..self.clone() }.names_only("tiles")
+    }
+
     /// These settings, with those that give `recipe` again.
     pub(crate) fn with_recipe(&self, recipe: &Recipe, scaling: Scaling) -> Self {
         let tuned = |value: f64| recipe.lambda.is_finite().then_some(value);
@@ -276,7 +281,6 @@ impl Settings {
             "with --inputs, which need a linear ĝ and chains, linear dynamics or a GPDM",
             &|name| is_curved(name) || (successors && name == "dynamics"),
         )?;
-        refuse(self.tiles, "with --tiles", &|name| name != "tiles")?;
         refuse(self.kernel == Some(KernelKind::Linear), "with --kernel linear", &|name| name == "width")?;
         refuse(successors, "with --dynamics successors", &|name| ["order", "width"].contains(&name))?;
         refuse(successors, "with --dynamics successors, which need a linear ĝ", &is_curved)?;

@@ -17,6 +17,9 @@ pub struct Video {
     pub(crate) aspect: Option<[u32; 2]>,
     /// If it is interlaced, whether the top field comes first.
     pub(crate) top_field_first: Option<bool>,
+    /// Whether a frame is the codec's own 4:2:0 planes, one after another, as a grey picture half as high again.
+    #[serde(skip)]
+    pub(crate) planar: bool,
 }
 
 /// Where the sound of a video is to be found.

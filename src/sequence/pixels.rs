@@ -154,6 +154,11 @@ impl Sequence {
         }
     }
 
+    /// Whether each frame is a video's own planes.
+    pub(crate) fn is_planar(&self) -> bool {
+        self.source.video.as_ref().is_some_and(|video| video.planar)
+    }
+
     /// The frames in `shape`, if they differ from it only in form: grey for colour or colour for
     /// grey, or an axis of length one. Otherwise they are returned as they are.
     pub fn conform(&self, shape: &[usize]) -> Self {

@@ -7,7 +7,7 @@ use crate::error::{Error, Result};
 use crate::generator::real_depth;
 use crate::model::Model;
 use crate::model::process::{Purpose, Run, Wanted};
-use crate::sequence::{Clock, Depth, Sequence, Source, count};
+use crate::sequence::{Clock, Depth, Scalar, Sequence, Source, count, with_depth};
 
 /// The paths that stand for the future when its moments have no closed form.
 const PATHS: usize = 512;
@@ -21,6 +21,17 @@ pub struct Forecast {
     pub mean: Sequence,
     /// The standard deviation of each value that would be observed.
     pub std: Sequence,
+}
+
+/// Pictures within the range of the pixels that they stand for.
+fn within_range(frames: Sequence) -> Result<Sequence> {
+    let peak = frames.pixel_depth().and_then(Depth::peak).filter(|_| frames.image_shape().is_some());
+    let Some(peak) = peak else { return Ok(frames) };
+    with_depth!(frames.values().depth(), T => {
+        let mut values = frames.values().to_vec::<T>();
+        values.iter_mut().for_each(|value| *value = T::nearest(Into::<f64>::into(*value).clamp(0.0, peak)));
+        frames.with_values(values)
+    })
 }
 
 impl Model {
@@ -97,7 +108,7 @@ impl Model {
     }
 
     fn check_undriven(&self) -> Result<()> {
-        match self.whole()?.process.inputs {
+        match self.whole().ok().and_then(|whole| whole.process.inputs.as_ref()) {
             Some(_) => Err(Error::Usage(
                 "this model has known inputs; give their values to come with --future".into(),
             )),
@@ -161,6 +172,17 @@ impl Model {
         super::sample::check_length(frames)?;
         self.check_room(4 * frames)?;
         let depth = real_depth(past.values().depth());
+        let source = self.following(past, frames)?;
+        let sourced = |mean: Sequence, std: Sequence| {
+            Ok(Forecast {
+                mean: within_range(mean.with_source(source.clone()))?,
+                std: std.with_source(source.clone()),
+            })
+        };
+        if let Some(tiles) = self.tiles()? {
+            let (mean, std) = tiles.forecast(&self.admit(past)?, frames, &self.progress)?;
+            return sourced(mean, std);
+        }
         let mut run = self.after(past)?;
         let mut ahead = run.ahead(PATHS);
         let mut means = Vec::new();
@@ -176,11 +198,7 @@ impl Model {
         }
         let mean = Sequence::concat(&means)?;
         let mean = future.map_or(Ok(mean.clone()), |future| self.with_exact_values(mean, future))?;
-        let source = self.following(past, frames)?;
-        Ok(Forecast {
-            mean: mean.with_source(source.clone()),
-            std: Sequence::concat(&deviations)?.with_source(source),
-        })
+        sourced(mean, Sequence::concat(&deviations)?)
     }
 
     /// `count` draws of the so many `frames` that follow `past`, without sensor noise.

@@ -4,7 +4,6 @@ pub(crate) mod classify;
 pub(crate) mod detect;
 mod forecast;
 mod latents;
-mod restore;
 mod sample;
 mod score;
 mod smooth;

@@ -2,8 +2,8 @@
 
 use crate::error::{Error, Result};
 use crate::inference::Estimate;
+use crate::model::Model;
 use crate::model::process::{Purpose, Run, Wanted};
-use crate::model::{Body, Model};
 use crate::sequence::{Clock, Sequence, describe_shape};
 
 /// The frames that are filtered between two reports of progress.
@@ -26,7 +26,7 @@ impl Model {
     /// log p(frame | earlier frames) for each frame.
     pub fn log_evidence_by_frame(&self, sequence: &Sequence) -> Result<Vec<f64>> {
         let input = self.admit(sequence)?;
-        if let Body::Tiled(tiles) = &self.fitted.body {
+        if let Some(tiles) = self.tiles()? {
             return tiles.log_evidence(&input, &self.progress);
         }
         let mut terms = Vec::with_capacity(input.len());

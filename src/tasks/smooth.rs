@@ -5,7 +5,6 @@ use std::ops::Range;
 use nalgebra::DMatrix;
 use rayon::prelude::*;
 
-use super::restore::Restorer;
 use crate::error::Result;
 use crate::generator::real_depth;
 use crate::inference::Estimate;
@@ -13,7 +12,7 @@ use crate::linalg::side_by_side;
 use crate::model::fit::Goal;
 use crate::model::render::latents_of;
 use crate::model::{Body, Model, Settings};
-use crate::sequence::{Clock, Sequence, Source};
+use crate::sequence::{Clock, Sequence, Source, with_depth};
 use crate::tiles;
 
 /// A long sequence is smoothed in windows of this many frames, each with a margin of seen frames.
@@ -71,8 +70,9 @@ impl From<tiles::Smoothed> for Smoothed {
 /// ```
 pub fn smooth(sequence: &Sequence, settings: &Settings, with_std: bool) -> Result<Smoothed> {
     settings.check()?;
-    if sequence.image_shape().is_some() && settings.names_only("tiles") {
-        return Ok(tiles::denoise(sequence, with_std, &settings.progress)?.into());
+    if sequence.image_shape().is_some() && settings.suit_tiles() {
+        let denoiser = tiles::Denoiser::new(None, with_std, &settings.progress).with_noise(settings.noise);
+        return Ok(denoiser.run(sequence)?.into());
     }
     Model::fit_for(std::slice::from_ref(sequence), settings, Goal::Denoising)?
         .smooth_whole(sequence, with_std)
@@ -83,6 +83,18 @@ fn with_margins(core: &Range<usize>, margin: usize, frames: &Sequence) -> Range<
     let seen = |&t: &usize| frames.frame::<f32>(t).iter().any(|value| !value.is_nan());
     (0..core.start).rev().filter(seen).take(margin).last().unwrap_or(core.start)
         ..(core.end..frames.len()).filter(seen).take(margin).last().map_or(core.end, |last| last + 1)
+}
+
+/// The values of `seen` where the `input` has one, and otherwise those of `unseen`.
+fn where_seen(input: &Sequence, seen: &Sequence, unseen: &Sequence) -> Result<Sequence> {
+    with_depth!(seen.values().depth(), T => {
+        let mut values = seen.values().to_vec::<T>();
+        for (t, frame) in values.chunks_mut(input.width()).enumerate() {
+            let others = input.frame::<f32>(t).into_iter().zip(unseen.frame::<T>(t));
+            frame.iter_mut().zip(others).filter(|(_, (given, _))| given.is_nan()).for_each(|(slot, (_, other))| *slot = other);
+        }
+        seen.with_values(values)
+    })
 }
 
 impl Model {
@@ -123,20 +135,28 @@ impl Model {
         self.smooth_admitted(&self.admit(sequence)?, with_std, sink)
     }
 
-    /// The `estimates` of `input` in its own units, with what ĝ missed put back by `restore`.
+    /// The `estimates` of `input` in its own units, with what ĝ leaves of a picture put back by `remainder`.
     pub(super) fn finish(
         &self,
         estimates: &[Estimate],
         input: &Sequence,
         with_std: bool,
-        restore: impl FnOnce(Sequence) -> Result<Sequence>,
+        remainder: impl FnOnce(&Sequence) -> Result<tiles::Smoothed>,
     ) -> Result<Smoothed> {
         let depth = real_depth(input.values().depth());
         let source = Source { depth: input.pixel_depth(), ..input.source.clone() };
-        let mean = self.with_exact_values(self.means(estimates, depth)?, input)?;
-        let std = with_std.then(|| self.deviations(estimates, depth)).transpose()?;
+        let mut mean = self.with_exact_values(self.means(estimates, depth)?, input)?;
+        let mut std = with_std.then(|| self.deviations(estimates, depth)).transpose()?;
+        if input.image_shape().is_some() && !self.settings().paper {
+            let whole = remainder(&mean)?;
+            mean = whole.frames;
+            std = std
+                .zip(whole.deviations)
+                .map(|(unseen, seen)| where_seen(input, &seen, &unseen))
+                .transpose()?;
+        }
         Ok(Smoothed {
-            mean: if self.settings().paper { mean } else { restore(mean)? }.with_source(source.clone()),
+            mean: mean.with_source(source.clone()),
             std: std.map(|std| std.with_source(source)),
             latents: Some(latents_of(estimates).transpose()),
         })
@@ -176,14 +196,13 @@ impl Model {
         let cores: Vec<Range<usize>> =
             (0..frames.len()).step_by(window).map(|start| start..frames.len().min(start + window)).collect();
         let mut done = 0;
-        let mut restorer = Restorer::default();
         for cores in cores.chunks(rayon::current_num_threads()) {
             self.progress.advance("smoothing", done, frames.len())?;
             for estimates in cores.par_iter().map(estimate).collect::<Result<Vec<_>>>()? {
-                for estimates in estimates.chunks(((1 << 25) / frames.width()).max(32)) {
+                for estimates in estimates.chunks(tiles::remainder_windows(frames, estimates.len())) {
                     let input = frames.slice(done..done + estimates.len());
                     sink(self.finish(estimates, &input, with_std, |mean| {
-                        restorer.batch(&input, mean, &self.progress)
+                        tiles::smooth_remainder(&input, mean, with_std, &self.progress)
                     })?)?;
                     done += estimates.len();
                     self.progress.advance("smoothing", done, frames.len())?;

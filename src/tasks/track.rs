@@ -3,12 +3,12 @@
 use nalgebra::DMatrix;
 
 use super::Smoothed;
-use super::restore::Restorer;
 use crate::error::Result;
+use crate::model::Model;
 use crate::model::process::{Purpose, Run, Wanted};
-use crate::model::{Body, Model};
+use crate::model::render::latents_of;
 use crate::sequence::{Clock, Sequence, Source};
-use crate::tiles::{Filtered, TileState};
+use crate::tiles::{Filtered, TileState, filter_remainder};
 
 /// The frames whose estimates are held at one time.
 const BATCH: usize = 1024;
@@ -39,24 +39,21 @@ pub struct Tracked {
 pub struct Tracker {
     model: Model,
     with_std: bool,
-    state: State,
-}
-
-enum State {
-    Whole(Box<Run>, Clock, Restorer),
-    Tiled(Box<TileState>),
+    /// The belief in the latents, and in the tiles, as far as the model has them.
+    run: Option<(Run, Clock)>,
+    tiles: Option<TileState>,
 }
 
 impl Model {
     /// A tracker at the start of a sequence.
     pub fn tracker(&self) -> Result<Tracker> {
-        let state = match &self.fitted.body {
-            Body::Whole(_) => {
-                State::Whole(Box::new(self.start(Purpose::Filtering)?), Clock::default(), Restorer::default())
-            }
-            Body::Tiled(tiles) => State::Tiled(Box::new(tiles.start())),
-        };
-        Ok(Tracker { model: self.clone(), with_std: false, state })
+        let run = self.whole().is_ok().then(|| self.start(Purpose::Filtering)).transpose()?.map(|run| (run, Clock::default()));
+        Ok(Tracker {
+            model: self.clone(),
+            with_std: false,
+            run,
+            tiles: self.tiles()?.map(|tiles| tiles.start()),
+        })
     }
 
     /// Each frame's estimate, given the frames up to it.
@@ -75,7 +72,7 @@ impl Tracker {
     /// Takes the next frames, one or many.
     pub fn push(&mut self, frames: &Sequence) -> Result<Tracked> {
         let input = self.model.admit(frames)?;
-        let size = if matches!(self.state, State::Tiled(_)) { 1 } else { BATCH };
+        let size = if self.tiles.is_some() { 1 } else { BATCH };
         let piece = |first: usize| self.advance(&input.slice(first..input.len().min(first + size)));
         let pieces = (0..input.len()).step_by(size).map(piece).collect::<Result<_>>()?;
         let Smoothed { mean, std, latents } = Smoothed::concat(pieces)?;
@@ -87,27 +84,22 @@ impl Tracker {
 
     fn advance(&mut self, input: &Sequence) -> Result<Smoothed> {
         let model = &self.model;
-        match (&mut self.state, &model.fitted.body) {
-            (State::Tiled(state), Body::Tiled(tiles)) => {
-                model.progress.check()?;
-                let Filtered { frame, deviations, .. } = tiles.filter(state, input, self.with_std)?;
-                Ok(Smoothed { mean: frame, std: deviations, latents: None })
-            }
-            (State::Whole(run, clock, restorer), _) => {
-                let mut estimates = Vec::new();
-                model.follow(
-                    run,
-                    clock,
-                    input,
-                    Wanted::Filtered { with_variances: self.with_std },
-                    |_, estimate| {
-                        estimates.extend(estimate);
-                        Ok(())
-                    },
-                )?;
-                model.finish(&estimates, input, self.with_std, |mean| restorer.causal(input, mean))
-            }
-            (State::Tiled(_), Body::Whole(_)) => unreachable!("a tracker's state is made from its own model"),
+        model.progress.check()?;
+        let mut estimates = Vec::new();
+        if let Some((run, clock)) = &mut self.run {
+            let wanted = Wanted::Filtered { with_variances: self.with_std && self.tiles.is_none() };
+            model.follow(run, clock, input, wanted, |_, estimate| {
+                estimates.extend(estimate);
+                Ok(())
+            })?;
         }
+        let Some((tiles, state)) = model.tiles()?.zip(self.tiles.as_mut()) else {
+            return model.finish(&estimates, input, self.with_std, |mean| {
+                filter_remainder(input, mean, self.with_std)
+            });
+        };
+        let Filtered { frame, deviations, .. } = tiles.filter(state, input, self.with_std)?;
+        let latents = self.run.is_some().then(|| latents_of(&estimates).transpose());
+        Ok(Smoothed { mean: frame, std: deviations, latents })
     }
 }

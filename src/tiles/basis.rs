@@ -10,13 +10,12 @@ use nalgebra::DMatrix;
 use super::lanes::{
     LANES, Lanes, Series, ZERO, combine, lagged_products, matrix, matrix_mut, multiply, transform,
 };
-use crate::linalg::columns;
+use crate::linalg::{columns, vectorised};
 
 /// The most cosines that are rotated. The rest hold too little to repay the eigenproblem.
 pub(super) const ROTATED: usize = 24;
-/// A rotated cosine needs this much power, in noise variances summed over the frames, and this many frames.
+/// A rotated cosine needs this much power, in noise variances summed over the frames.
 const LEAST_POWER: f32 = 12.0;
-const FRAMES_EACH: usize = 4;
 
 /// The orthonormal discrete cosine basis of a block of at most 64 values.
 #[derive(Clone, Debug)]
@@ -66,21 +65,38 @@ impl Cosines {
     }
 
     /// The coefficients of one block.
-    #[inline(always)]
     pub fn project(&self, pixels: &Lanes) -> Lanes {
-        combine(&self.by_pixel, pixels)
+        vectorised!(combine(&self.by_pixel, pixels))
     }
 
     /// The block with these coefficients.
-    #[inline(always)]
     pub fn render(&self, coefficients: &Lanes) -> Lanes {
-        combine(&self.vectors, coefficients)
+        vectorised!(combine(&self.vectors, coefficients))
     }
 
     /// The coefficients of each of `series`.
     pub fn project_all(&self, out: &mut Series, series: &[Lanes]) {
         transform(out, matrix(&self.by_pixel), series);
     }
+}
+
+/// The first `live` lanes from the greatest power to the least, and then the rest. Counting beats a sort here.
+fn ranked(power: &Lanes, live: usize) -> [u8; LANES] {
+    vectorised!({
+        // Positive numbers are in the order of their bits, and the last six are given up to break ties.
+        let keys: [i32; LANES] = std::array::from_fn(|k| {
+            if k < live { (power[k].to_bits() as i32 & 0x7FFF_FFC0) | (63 - k as i32) } else { -(k as i32) }
+        });
+        let mut ranks = [0u32; LANES];
+        for key in keys {
+            for k in 0..LANES {
+                ranks[k] += u32::from(key > keys[k]);
+            }
+        }
+        let mut order = [0; LANES];
+        (0..LANES).for_each(|k| order[ranks[k] as usize % LANES] = k as u8);
+        order
+    })
 }
 
 /// How one tile's basis is made from the cosines.
@@ -94,23 +110,31 @@ pub(super) struct Basis {
 
 impl Basis {
     /// The principal components of a centred series of cosine coefficients, which is replaced by its
-    /// latents. It was estimated from frames with this variance of `noise`.
-    pub fn learn(series: &mut [Lanes], live: usize, noise: f32, scratch: &mut Series) -> Self {
+    /// latents. It was estimated from frames with this variance of `noise`. Each rotated cosine needs `frames_each`.
+    pub fn learn(
+        series: &mut [Lanes],
+        live: usize,
+        noise: f32,
+        frames_each: usize,
+        scratch: &mut Series,
+    ) -> Self {
         let power = lagged_products(series, 0);
-        let mut order: [u8; LANES] = std::array::from_fn(|k| k as u8);
-        order[..live].sort_by(|&a, &b| power[usize::from(b)].total_cmp(&power[usize::from(a)]));
+        let order = ranked(&power, live);
         scratch.resize(series.len());
         for (sorted, values) in scratch.iter_mut().zip(&*series) {
-            sorted.iter_mut().zip(order).for_each(|(slot, k)| *slot = values[usize::from(k) % LANES]);
+            for k in 0..LANES {
+                sorted[k] = values[usize::from(order[k]) % LANES];
+            }
         }
         series.copy_from_slice(scratch);
 
         let size = ROTATED.min(live);
-        let mut rotation: Vec<f32> = (0..size * size).map(|i| f32::from(i % size == i / size)).collect();
+        let mut rotation = vec![0.0; size * size];
+        rotation.iter_mut().step_by(size + 1).for_each(|entry| *entry = 1.0);
         // Among cosines that hold little but noise, the principal components would be those of the noise.
         let least = noise * LEAST_POWER;
         let clear =
-            power.iter().filter(|&&power| power > least).count().min(size).min(series.len() / FRAMES_EACH);
+            power.iter().filter(|&&power| power > least).count().min(size).min(series.len() / frames_each);
         if clear > 1 {
             let (strongest, mut moments) = (matrix(scratch).subrows(0, clear), Mat::zeros(clear, clear));
             multiply(moments.as_mut(), strongest, strongest.transpose());
@@ -132,11 +156,39 @@ impl Basis {
     }
 
     /// The basis vectors.
-    pub fn vectors(&self, cosines: &Cosines) -> Vec<Lanes> {
-        let sorted: Vec<Lanes> = self.order.iter().map(|&k| cosines.vectors[usize::from(k)]).collect();
-        let (mut vectors, size) = (sorted.clone(), self.turn().ncols());
-        multiply(matrix_mut(&mut vectors[..size]), matrix(&sorted[..size]), self.turn());
+    pub fn vectors(&self, cosines: &Cosines) -> Series {
+        let mut vectors = Series::default();
+        self.write_vectors(cosines, LANES, &mut vectors);
         vectors
+    }
+
+    /// The first `count` of them.
+    pub fn write_vectors(&self, cosines: &Cosines, count: usize, out: &mut Series) {
+        let size = self.turn().ncols();
+        out.resize(count);
+        vectorised!(for (j, vector) in out.iter_mut().enumerate() {
+            let mixed = self.rotation.get(j * size..(j + 1) * size).filter(|column| column[j] != 1.0);
+            let Some(column) = mixed else {
+                *vector = cosines.vectors[usize::from(self.order[j])];
+                continue;
+            };
+            let mut sum = ZERO;
+            for (&cosine, &weight) in self.order.iter().zip(column).filter(|pair| *pair.1 != 0.0) {
+                let cosine = &cosines.vectors[usize::from(cosine)];
+                (0..LANES).for_each(|k| sum[k] += weight * cosine[k]);
+            }
+            *vector = sum;
+        })
+    }
+
+    /// The variance of each latent, when the cosines are independent and have these variances.
+    pub fn variances(&self, cosines: &Lanes) -> Lanes {
+        let sorted = self.order.map(|k| cosines[usize::from(k) % LANES]);
+        let mut variances = sorted;
+        for (variance, column) in variances.iter_mut().zip(self.rotation.chunks(self.turn().ncols())) {
+            *variance = column.iter().zip(&sorted).map(|(weight, variance)| weight * weight * variance).sum();
+        }
+        variances
     }
 
     /// f: the latents of one centred tile.

@@ -37,26 +37,34 @@ impl Chains {
     ///
     /// With `noise` in the series the second lag cannot be trusted, so the chains are of first order.
     /// No live lane gets a variance below `floor`.
-    pub fn fit(series: &[Lanes], segments: &[Range<usize>], live: usize, noise: f32, floor: f32) -> Self {
+    pub fn fit(
+        series: &[Lanes],
+        segments: &[Range<usize>],
+        live: usize,
+        noise: Option<&Lanes>,
+        floor: f32,
+    ) -> Self {
         let moment = |lag: usize| {
             let parts = segments.iter().map(|segment| lagged_products(&series[segment.clone()], lag));
-            parts.fold(ZERO, |sum, part| std::array::from_fn(|k| sum[k] + part[k] / series.len() as f32))
+            parts.reduce(|sum, part| std::array::from_fn(|k| sum[k] + part[k])).unwrap_or(ZERO)
         };
-        let (power, first, second) = (moment(0), moment(1), (noise == 0.0).then(|| moment(2)));
+        let [power, first] = [0, 1].map(moment);
+        let (second, partials) = if noise.is_none() { (moment(2), LIMITS[1]) } else { (ZERO, 0.0) };
+        let share = 1.0 / series.len() as f32;
         // Power that the noise alone might well have given is discounted.
-        let chance = CHANCE * noise / (series.len() as f32 - 1.0).max(1.0);
+        let chance = CHANCE / (series.len() as f32 - 1.0).max(1.0);
+        let noise = noise.unwrap_or(&ZERO);
         let mut chains = Self { variance: ZERO, correlation: ZERO, partial: ZERO };
-        for k in 0..live {
-            let excess = (power[k] - noise).max(f32::MIN_POSITIVE);
-            let trust = (1.0 - (chance / excess).powi(2)).max(0.0);
+        vectorised!(for k in 0..live.min(LANES) {
+            let excess = (share * power[k] - noise[k]).max(1e-9 * floor);
+            let trust = (1.0 - (chance * noise[k] / excess).powi(2)).max(0.0);
             let variance = trust * excess + floor;
-            let correlation = (first[k] / (excess + floor)).clamp(-LIMITS[0], LIMITS[0]);
-            let partial = second.map_or(0.0, |second| {
-                (second[k] / variance - correlation.powi(2)) / (1.0 - correlation.powi(2))
-            });
-            (chains.variance[k], chains.correlation[k]) = (variance, correlation);
-            chains.partial[k] = partial.clamp(-LIMITS[1], LIMITS[1]);
-        }
+            let correlation = (share * first[k] / (excess + floor)).clamp(-LIMITS[0], LIMITS[0]);
+            let partial = (share * second[k] / variance - correlation.powi(2)) / (1.0 - correlation.powi(2));
+            chains.variance[k] = variance;
+            chains.correlation[k] = correlation;
+            chains.partial[k] = partial.max(-partials).min(partials);
+        });
         chains
     }
 
@@ -153,6 +161,13 @@ pub(super) fn tile_rescaling(used: &Lanes, usable: &Lanes) -> f32 {
     (total(used) + POOLING[1]) / (total(usable) + POOLING[1])
 }
 
+/// The precision with which a latent is seen is that of its frame times that of its lane.
+#[derive(Clone, Copy)]
+pub(super) struct Sensor<'a> {
+    pub frames: &'a [f32],
+    pub lanes: &'a Lanes,
+}
+
 /// The smoother, with memory that is reused from tile to tile.
 #[derive(Default)]
 pub(super) struct ChainSmoother {
@@ -163,10 +178,12 @@ pub(super) struct ChainSmoother {
     /// For each block, two entries: Σ q r² and Σ q N, where r is the slope of the log evidence by the disturbance
     /// and N is its variance.
     usage: Series,
+    /// For each frame of each run since it was cleared, the sum of the filter's gains.
+    pub freedom: Vec<f32>,
 }
 
 impl ChainSmoother {
-    /// Replaces `series`, seen with these `precisions`, by its posterior mean, after so many `rounds`
+    /// Replaces `series`, seen by `sensor`, by its posterior mean, after so many `rounds`
     /// of fitting q_t to it. Writes the posterior variances too, if there is a place for them.
     ///
     /// Only the first `active` lanes are run, which must be a multiple of `LANE_GROUP`.
@@ -175,20 +192,20 @@ impl ChainSmoother {
         chains: &Chains,
         active: usize,
         series: &mut [Lanes],
-        precisions: &[f32],
+        sensor: Sensor,
         rounds: usize,
         variances: Option<&mut [Lanes]>,
     ) {
         let run = [Self::run_on::<16>, Self::run_on::<32>, Self::run_on::<48>, Self::run_on::<LANES>]
             [active / LANE_GROUP - 1];
-        run(self, chains, series, precisions, rounds, variances);
+        run(self, chains, series, sensor, rounds, variances);
     }
 
     fn run_on<const N: usize>(
         &mut self,
         chains: &Chains,
         series: &mut [Lanes],
-        precisions: &[f32],
+        sensor: Sensor,
         rounds: usize,
         variances: Option<&mut [Lanes]>,
     ) {
@@ -198,24 +215,34 @@ impl ChainSmoother {
         self.record.resize(4 * series.len());
         self.usage.resize(2 * blocks);
         for _ in 0..rounds {
-            self.forward::<N>(chains, series, precisions);
-            self.backward::<N, true, false>(chains, series, precisions, &mut []);
+            self.forward::<N>(chains, series, sensor);
+            self.backward::<N, true, false>(chains, series, sensor, &mut []);
             self.refit::<N>();
         }
-        self.forward::<N>(chains, series, precisions);
+        self.forward::<N>(chains, series, sensor);
+        vectorised!(for [.., keep] in self.record.as_chunks::<4>().0 {
+            let gains: Lanes = std::array::from_fn(|k| if k < N { 1.0 - keep[k] } else { 0.0 });
+            self.freedom.push(total(&gains));
+        });
         match variances {
-            Some(variances) => self.backward::<N, false, true>(chains, series, precisions, variances),
-            None => self.backward::<N, false, false>(chains, series, precisions, &mut []),
+            Some(variances) => self.backward::<N, false, true>(chains, series, sensor, variances),
+            None => self.backward::<N, false, false>(chains, series, sensor, &mut []),
         }
     }
 
-    fn forward<const N: usize>(&mut self, chains: &Chains, series: &[Lanes], precisions: &[f32]) {
+    fn forward<const N: usize>(&mut self, chains: &Chains, series: &[Lanes], sensor: Sensor) {
         vectorised!({
             let (a, b, mut belief) = (chains.lag_one(), chains.partial, chains.start());
             for (t, ((seen, &precision), record)) in
-                series.iter().zip(precisions).zip(self.record.as_chunks_mut().0).enumerate()
+                series.iter().zip(sensor.frames).zip(self.record.as_chunks_mut().0).enumerate()
             {
-                forward_step::<N>(&mut belief, [&a, &b, &self.process[t / BLOCK]], seen, precision, record);
+                forward_step::<N>(
+                    &mut belief,
+                    [&a, &b, &self.process[t / BLOCK]],
+                    seen,
+                    (precision, sensor.lanes),
+                    record,
+                );
             }
         })
     }
@@ -225,7 +252,7 @@ impl ChainSmoother {
         &mut self,
         chains: &Chains,
         series: &mut [Lanes],
-        precisions: &[f32],
+        sensor: Sensor,
         variances: &mut [Lanes],
     ) {
         vectorised!({
@@ -234,7 +261,7 @@ impl ChainSmoother {
                 self.usage.fill(ZERO);
             }
             for (t, ((value, &precision), record)) in
-                series.iter_mut().zip(precisions).zip(self.record.as_chunks().0).enumerate().rev()
+                series.iter_mut().zip(sensor.frames).zip(self.record.as_chunks().0).enumerate().rev()
             {
                 let variance = if VARIANCES { &mut variances[t] } else { &mut unused };
                 let (laws, usage) =
@@ -243,7 +270,7 @@ impl ChainSmoother {
                     &mut adjoint,
                     laws,
                     record,
-                    precision,
+                    (precision, sensor.lanes),
                     value,
                     variance,
                     usage,
@@ -276,13 +303,13 @@ fn forward_step<const N: usize>(
     belief: &mut Belief,
     [a, b, q]: [&Lanes; 3],
     seen: &Lanes,
-    precision: f32,
+    (frame, lanes): (f32, &Lanes),
     record: &mut [Lanes; 4],
 ) {
     for k in 0..N {
         let predicted = belief.predict(k, a[k], b[k], q[k]);
         [record[0][k], record[1][k], record[2][k]] = predicted;
-        record[3][k] = belief.update(k, predicted, seen[k], precision);
+        record[3][k] = belief.update(k, predicted, seen[k], frame * lanes[k]);
     }
 }
 
@@ -292,7 +319,7 @@ fn backward_step<const N: usize, const USAGE: bool, const VARIANCES: bool>(
     adjoint: &mut [Lanes; 5],
     [a, b, q]: [&Lanes; 3],
     record: &[Lanes; 4],
-    precision: f32,
+    (frame, lanes): (f32, &Lanes),
     value: &mut Lanes,
     variance: &mut Lanes,
     usage: &mut [Lanes; 2],
@@ -301,6 +328,7 @@ fn backward_step<const N: usize, const USAGE: bool, const VARIANCES: bool>(
     for k in 0..N {
         let (a, b, mean, keep) = (a[k], b[k], record[0][k], record[3][k]);
         let (p11, p12) = (record[1][k] * keep, record[2][k] * keep);
+        let precision = frame * lanes[k];
         let (error, gain) = ((value[k] - mean) * precision, p12 * precision);
         let (l1, l2) = (a * r1[k] + r2[k], b * r1[k]);
         (r1[k], r2[k]) = (keep * (error + l1) - gain * l2, l2);
@@ -359,7 +387,15 @@ mod tests {
         let seen: Vec<Lanes> = (0..21).map(|t| lanes(-1.0, if t < 12 { 1.0 } else { 9.0 })).collect();
         let precisions: Vec<f32> = (0..21).map(|t| if (5..8).contains(&t) { 0.0 } else { 2.0 }).collect();
         let (mut smoother, mut means, mut variances) = (ChainSmoother::default(), seen.clone(), seen.clone());
-        smoother.run(&chains, LANES, &mut means, &precisions, 2, Some(&mut variances));
+        let shares = lanes(0.5, 2.0);
+        smoother.run(
+            &chains,
+            LANES,
+            &mut means,
+            Sensor { frames: &precisions, lanes: &shares },
+            2,
+            Some(&mut variances),
+        );
         for k in 0..LANES {
             let (variance, correlation) = (f64::from(chains.variance[k]), f64::from(chains.correlation[k]));
             let start = Gaussian::from_covariance(
@@ -372,10 +408,14 @@ mod tests {
             let frames = (0..21).map(|t| if precisions[t] > 0.0 { seen[t][k] } else { f32::NAN });
             let frames =
                 Sequence::new([f32::NAN].into_iter().chain(frames).collect::<Vec<_>>(), &[]).unwrap();
-            let posterior =
-                smooth(&lane, &LinearObservation::new(dmatrix![1.0], 0.5), &frames, &Unscented::default())
-                    .unwrap()
-                    .0;
+            let posterior = smooth(
+                &lane,
+                &LinearObservation::new(dmatrix![1.0], 0.5 / f64::from(shares[k])),
+                &frames,
+                &Unscented::default(),
+            )
+            .unwrap()
+            .0;
             for t in 0..21 {
                 let wanted = posterior.smoothed(t + 1);
                 assert!((f64::from(means[t][k]) - wanted.mean[0]).abs() < 1e-3);

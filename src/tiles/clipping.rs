@@ -5,12 +5,69 @@ use std::sync::LazyLock;
 use rayon::prelude::*;
 use statrs::distribution::{Continuous, ContinuousCDF, Normal};
 
-use crate::linalg::vectorised;
+use super::grid::Grid;
+use crate::linalg::{evenly_spaced, quantile, vectorised};
 use crate::sequence::{Scalar, Sequence, with_values};
 
 /// Beyond this many standard deviations from a limit there is no bias.
 const REACH: f64 = 4.0;
 const STEPS: usize = 512;
+
+/// The ends of the range at which some frames may have been clipped.
+pub(super) struct Limits<'a> {
+    frames: &'a Sequence,
+    peak: Option<f64>,
+    /// If dark pixels count events, the value of one, and otherwise zero. A count of zero was not clipped.
+    pub count: f64,
+}
+
+impl<'a> Limits<'a> {
+    pub fn of(frames: &'a Sequence) -> Self {
+        const RUN: usize = 64;
+        let pairs = frames.values().len().saturating_sub(frames.width()) / RUN;
+        let run = |start: usize| frames.values().slice(start..start + RUN).to_vec::<f64>();
+        let dark: Vec<[Vec<f64>; 2]> = evenly_spaced(pairs, 500)
+            .into_iter()
+            .map(|index| [run(index * RUN), run(index * RUN + frames.width())])
+            .filter(|[early, _]| {
+                (RUN / 8..RUN).contains(&early.iter().filter(|&&value| value == 0.0).count())
+            })
+            .collect();
+        let lit = dark.iter().flatten().flatten().filter(|value| value.abs() > 0.0);
+        let least = lit.fold(f64::INFINITY, |least, &value| least.min(value));
+        // The variance of a count is its mean. Only small ones are asked, since any noise is that large somewhere.
+        let dispersion = |[early, late]: &[Vec<f64>; 2]| {
+            let pairs = || early.iter().zip(late).filter(|(a, b)| *a + *b <= 8.0 * least);
+            pairs().map(|(a, b)| (a - b).powi(2)).sum::<f64>() / pairs().map(|(a, b)| a + b).sum::<f64>()
+        };
+        let counts =
+            least > 0.0 && (0.5..1.5).contains(&(quantile(dark.iter().map(dispersion), 0.5) / least));
+        let peak = frames.pixel_depth().and_then(|depth| depth.peak());
+        Self { frames, peak, count: if counts { least } else { 0.0 } }
+    }
+
+    /// The lower and the upper one.
+    pub fn clipping(&self) -> [Option<f64>; 2] {
+        [self.peak.filter(|_| self.count == 0.0).map(|_| 0.0), self.peak]
+    }
+
+    /// The share of the values that lie on them, in the tile with this `corner` in frame `t`.
+    pub fn share(&self, grid: &Grid, t: usize, corner: u32) -> f64 {
+        let limits = self.clipping();
+        let channels = self.frames.width() / (grid.rows.length * grid.columns.length);
+        if self.peak.is_none() || self.frames.is_planar() {
+            return 0.0;
+        }
+        let on_limits = with_values!(self.frames.values(), values => {
+            let line = |y: usize| {
+                let start = t * self.frames.width() + (corner as usize + y * grid.columns.length) * channels;
+                &values[start..][..grid.columns.side * channels]
+            };
+            (0..grid.rows.side).flat_map(line).filter(|&&value| limits.contains(&Some(value.into()))).count()
+        });
+        on_limits as f64 / (grid.area() * channels) as f64
+    }
+}
 
 /// The mean and variance of max(level + N(0, 1), 0).
 fn clipped_moments(level: f64) -> (f64, f64) {
@@ -36,30 +93,32 @@ static BIAS: LazyLock<Vec<f64>> = LazyLock::new(|| {
     (0..=STEPS + 1).map(bias).collect()
 });
 
-/// Turns estimates of the mean of `input`, whose `noise` may have been clipped, into estimates of the
-/// level before the noise, within the range of the input's type.
-pub(super) fn unclip<T: Scalar>(estimates: &mut [T], input: &Sequence, noise: f64) {
+/// Turns estimates of the mean of `input` into estimates of the level before the noise, within the range of
+/// the input's type. The noise has these `deviations` at the limits where it may have been clipped.
+pub(super) fn unclip<T: Scalar>(estimates: &mut [T], input: &Sequence, deviations: [Option<f64>; 2]) {
     let Some(peak) = input.pixel_depth().and_then(|depth| depth.peak()) else { return };
     // Where the mean is 0.5 to 1.1 deviations from a limit, clipped noise puts 16% to 42% of the
     // values on it. Noise that fades near the limit, as shot noise does, puts few there and has no bias.
-    let clipped = [0.0, peak].map(|limit| {
+    let clipped = |limit: f64, noise: f64| {
         with_values!(input.values(), values => {
             let pairs = values.iter().zip(&*estimates).step_by((values.len() / 50_000) | 1);
             let near = pairs.filter(|&(_, &estimate)| (0.5 * noise..1.1 * noise).contains(&(estimate.into() - limit).abs()));
             let (on, all) = near.fold((0, 0), |(on, all), (&value, _)| (on + usize::from(Into::<f64>::into(value) == limit), all + 1));
             10 * on > all
         })
+    };
+    let [low, high] = [(0.0, deviations[0]), (peak, deviations[1])].map(|(limit, noise)| {
+        noise.filter(|&noise| clipped(limit, noise)).map_or(0.0, |noise| REACH * noise)
     });
-    let ([low, high], table) = (clipped.map(|clipped| if clipped { REACH * noise } else { 0.0 }), &*BIAS);
-    let per_step = STEPS as f64 / (REACH * noise);
+    let table = &*BIAS;
     let bias = |distance: f64, reach: f64| {
         if distance >= reach {
             return 0.0;
         }
-        let place = distance * per_step;
+        let place = distance * STEPS as f64 / reach;
         let step = place as u32;
         let [below, above] = [table[step as usize], table[step as usize + 1]];
-        noise * (below + (above - below) * (place - f64::from(step)))
+        reach / REACH * (below + (above - below) * (place - f64::from(step)))
     };
     estimates.par_chunks_mut(1 << 14).for_each(|part| {
         vectorised!(for run in part.chunks_mut(32) {

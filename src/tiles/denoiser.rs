@@ -2,18 +2,18 @@
 
 use std::collections::VecDeque;
 
+use rayon::prelude::*;
+
 use super::Tiles;
-use super::cuts::scenes;
-use super::noise::{overall, plane_variances};
-use super::passes::Noisy;
 use super::units::{Units, image_shape};
+use super::window::{Role, Window};
 use crate::error::{Error, Result};
 use crate::progress::Progress;
-use crate::sequence::{Depth, Sequence, Source, Values};
+use crate::sequence::{Depth, Scalar, Sequence, Source, Values};
 
-/// The values in a window, unless that would give fewer or more frames than `WINDOW_FRAMES` allows.
-const WINDOW_VALUES: usize = 100_000_000;
-const WINDOW_FRAMES: [usize; 2] = [8, 320];
+/// The memory for a window, unless that would give fewer or more frames than `WINDOW_FRAMES` allows.
+const WINDOW_BYTES: usize = 800_000_000;
+pub(super) const WINDOW_FRAMES: [usize; 2] = [8, 320];
 /// A longer gap in the time stamps is taken to be this long.
 const LONGEST_GAP: usize = 8;
 
@@ -22,7 +22,7 @@ const LONGEST_GAP: usize = 8;
 pub struct Smoothed {
     /// The posterior mean, in the input's units.
     pub frames: Sequence,
-    /// The posterior standard deviation of each value, if it was asked for.
+    /// The standard deviation of each value that would be observed, noise included, if it was asked for.
     pub deviations: Option<Sequence>,
     /// The standard deviation of the noise that was found.
     pub noise: f64,
@@ -49,20 +49,11 @@ impl Smoothed {
     /// Fades from this estimate to a `later` one of the same frames.
     fn fade(&self, later: &Self) -> Result<Self> {
         let fade = |from: &Sequence, to: &Sequence| {
-            let frame = |t: usize| {
-                let share = (t as f64 + 0.5) / to.len() as f64;
-                let mixed = from
-                    .frame::<f64>(t)
-                    .into_iter()
-                    .zip(to.frame::<f64>(t))
-                    .map(|(from, to)| from + share * (to - from));
-                let values: Values = match to.values().depth() {
-                    Depth::F64 => mixed.collect::<Vec<_>>().into(),
-                    _ => mixed.map(|value| value as f32).collect::<Vec<_>>().into(),
-                };
-                Sequence::new(values, to.shape())
+            let values = match to.values().depth() {
+                Depth::F64 => faded::<f64>(from, to),
+                _ => faded::<f32>(from, to),
             };
-            Ok(join(&(0..to.len()).map(frame).collect::<Result<Vec<_>>>()?)?.with_source(to.source.clone()))
+            to.with_values(values)
         };
         let deviations: Option<Result<_>> =
             self.deviations.as_ref().zip(later.deviations.as_ref()).map(|(from, to)| fade(from, to));
@@ -72,6 +63,29 @@ impl Smoothed {
             noise: later.noise,
         })
     }
+}
+
+fn faded<T: Scalar>(from: &Sequence, to: &Sequence) -> Values {
+    let mut values = to.values().to_vec::<T>();
+    values.par_chunks_mut(to.width()).enumerate().for_each(|(t, frame)| {
+        let share = (t as f64 + 0.5) / to.len() as f64;
+        for (slot, from) in frame.iter_mut().zip(from.frame::<T>(t)) {
+            *slot = T::nearest(from.into() + share * ((*slot).into() - from.into()));
+        }
+    });
+    values.into()
+}
+
+/// The frames like these that fit in a window. All their planes are held, and three more of the one at work.
+pub(super) fn most_frames(like: &Sequence) -> usize {
+    let channels = like.image_shape().map_or(1, |shape| shape[2]);
+    let pixels = if like.is_planar() { like.width() * 2 / 3 } else { like.width() / channels };
+    (WINDOW_BYTES / (size_of::<f32>() * (like.width() + 3 * pixels))).max(WINDOW_FRAMES[0])
+}
+
+/// The frames that a window shares with the next.
+fn overlap(window: usize) -> usize {
+    (window / 8).clamp(2, 16)
 }
 
 /// The parts end to end, with no copy if there is only one.
@@ -88,6 +102,7 @@ fn join<'a>(parts: impl IntoIterator<Item = &'a Sequence>) -> Result<Sequence> {
 pub struct Denoiser<'a> {
     model: Option<&'a Tiles>,
     deviations: bool,
+    noise: Option<f64>,
     progress: Progress,
     /// The frames from the start of the next window on.
     waiting: Vec<Sequence>,
@@ -110,6 +125,7 @@ impl<'a> Denoiser<'a> {
         Self {
             model,
             deviations,
+            noise: None,
             progress,
             waiting: Vec::new(),
             first: 0,
@@ -118,6 +134,11 @@ impl<'a> Denoiser<'a> {
             step: None,
             total: 0,
         }
+    }
+
+    /// Sets the standard deviation of the noise to take out, in place of what is measured. A low one leaves grain.
+    pub fn with_noise(self, noise: Option<f64>) -> Self {
+        Self { noise, ..self }
     }
 
     /// Takes the next frames, and returns those that are now final, in order. Often there are none.
@@ -138,22 +159,28 @@ impl<'a> Denoiser<'a> {
             self.waiting.push(run.clone());
             self.awaited.push_back((absent, run));
         }
-        let window = (WINDOW_VALUES / frames.width()).clamp(WINDOW_FRAMES[0], WINDOW_FRAMES[1]);
+        let window = most_frames(frames).min(WINDOW_FRAMES[1]);
         let mut done = Vec::new();
         // The wait for half a window more keeps the last window from being short.
         while self.buffered() > window + window / 2 {
-            done.extend(self.advance(window, (window / 8).clamp(2, 16))?);
+            done.extend(self.advance(window, overlap(window))?);
         }
         Ok(done)
     }
 
     /// Returns the rest of the frames.
     pub fn finish(mut self) -> Result<Vec<Smoothed>> {
-        if self.waiting.is_empty() { Ok(Vec::new()) } else { self.advance(self.buffered(), 0) }
+        let Some(most) = self.waiting.first().map(most_frames) else { return Ok(Vec::new()) };
+        let mut done = Vec::new();
+        if self.buffered() > most {
+            done = self.advance((self.buffered() + overlap(most)) / 2, overlap(most))?;
+        }
+        done.extend(self.advance(self.buffered(), 0)?);
+        Ok(done)
     }
 
     /// Smooths a whole clip.
-    pub(super) fn run(mut self, frames: &Sequence) -> Result<Smoothed> {
+    pub(crate) fn run(mut self, frames: &Sequence) -> Result<Smoothed> {
         if frames.is_empty() {
             return Err(Error::Data(format!("{} has no frames", frames.name())));
         }
@@ -224,37 +251,19 @@ impl<'a> Denoiser<'a> {
         parts
     }
 
-    fn smooth(&self, window: &Sequence) -> Result<Smoothed> {
+    fn smooth(&self, frames: &Sequence) -> Result<Smoothed> {
         let units = match self.model {
-            Some(model) => model.units.admit(window).map(|()| model.units.clone())?,
-            None => Units::of(std::slice::from_ref(window))?,
+            Some(model) => model.units.admit(frames).map(|()| model.units.clone())?,
+            None => Units::of(std::slice::from_ref(frames))?,
         };
-        let (grid, variances) = (units.grid(), plane_variances(&units, window));
-        let noise = overall(&variances, &units);
-        let scene = |range| {
-            let scene = window.slice(range);
-            let plane = |(index, &variance): (usize, &f32)| {
-                let noisy = Noisy::new(
-                    &grid,
-                    units.split(std::slice::from_ref(&scene), index),
-                    [scene.len()],
-                    variance,
-                );
-                match self.model {
-                    Some(model) => noisy.smooth(model.plane(index), self.deviations, &self.progress),
-                    None => noisy.denoise(self.deviations, &self.progress),
-                }
-            };
-            let planes = variances.iter().enumerate().map(plane).collect::<Result<Vec<_>>>()?;
-            units.join(&planes, &scene, noise).map(|(frames, deviations)| Smoothed {
-                frames,
-                deviations,
-                noise,
-            })
-        };
-        Smoothed::concat(
-            &scenes(window, units.shape, noise).into_iter().map(scene).collect::<Result<Vec<_>>>()?,
-        )
+        let mut window = Window::new(&units, frames, Role::Alone, &self.progress)?;
+        if self.first == 0 {
+            self.progress.note(&format!("found {}", window.describe()));
+        }
+        self.noise.into_iter().for_each(|noise| window.set_deviation(noise));
+        let noise = window.deviation();
+        let (frames, deviations) = window.smooth(self.model, self.deviations, &self.progress)?;
+        Ok(Smoothed { frames, deviations, noise })
     }
 }
 

@@ -8,16 +8,19 @@ use statrs::function::gamma::ln_gamma;
 
 use super::Tiles;
 use super::basis::Cosines;
+use super::blend::Estimate;
 use super::chains::{Belief, rescaling, tile_rescaling};
+use super::clipping::Limits;
 use super::grid::Grid;
 use super::lanes::{LANES, Lanes, Series, ZERO, combine, missing_lanes, set_lanes, total};
-use super::noise::{measure, overall};
+use super::noise::{Brightness, Survey};
 use super::passes::Tile;
-use super::plane::Plane;
+use super::tubes::{Tube, still_tubes};
 use crate::error::{Error, Result};
+use crate::flow::Image;
 use crate::linalg::{cholesky, log_determinant, solve_cholesky, tr_mul, vectorised};
 use crate::progress::Progress;
-use crate::sequence::Sequence;
+use crate::sequence::{Depth, Scalar, Sequence, with_depth};
 
 /// The degrees of freedom of a tile's predictive Student's t, whose tail allows for sudden motion.
 const FREEDOM: f64 = 12.0;
@@ -26,6 +29,8 @@ const NOISE_BLOCKS: usize = 128;
 const NOISE_MEMORY: usize = 16;
 /// The share of the way that a process variance goes back to the model's in each frame.
 const RELAXATION: f32 = 0.05;
+/// So after this many frames the filter has forgotten how it began.
+const MEMORY: usize = 64;
 /// The least that it goes back to, in noise variances.
 const LEAST_PROCESS: f32 = 0.003;
 /// The squared standard error that counts as a leap: in one latent alone, and in a whole tile.
@@ -72,12 +77,10 @@ impl Tiles {
     /// The state before the first frame.
     pub fn start(&self) -> TileState {
         let grid = self.units.grid();
-        let track =
-            |tile: &Tile| Track { belief: tile.chains.start(), process: tile.chains.process_variance() };
         TileState {
             cosines: Cosines::new(&[grid.rows.side, grid.columns.side]),
             grid,
-            tracks: self.tiles.iter().map(track).collect(),
+            tracks: self.tiles.iter().map(Track::new).collect(),
             noise: self.noise.iter().map(|&variance| (variance, 0)).collect(),
             previous: None,
             frames: 0,
@@ -107,25 +110,26 @@ impl Tiles {
         };
         let rendered: Vec<[Lanes; 2]> =
             self.tiles.par_iter().zip(&state.tracks).with_min_len(64).map(render).collect();
-        let blend = |tiles: &[[Lanes; 2]]| {
-            let mut plane = Plane::zeros(grid, 1 + usize::from(deviations));
-            for layer in 0..plane.frames {
-                let mut picture = vec![0.0; evidence_map.len()];
+        let blend = |(tiles, &(noise, _)): (&[[Lanes; 2]], &(f32, usize))| {
+            let layer = |layer: usize, floor: f32| {
+                let mut picture = Image::from_fn(grid.rows.length, grid.columns.length, |_, _| floor);
                 for (tile, values) in tiles.iter().enumerate() {
                     grid.pixels(tile)
                         .zip(values[layer])
-                        .for_each(|((pixel, weight), value)| picture[pixel] += weight * value);
+                        .for_each(|((pixel, weight), value)| picture.values[pixel] += weight * value);
                 }
-                let lines = plane.values.chunks_exact_mut(plane.pitch).skip(layer).step_by(plane.frames);
-                lines
-                    .zip(picture.chunks_exact(plane.width))
-                    .for_each(|(line, source)| line[..source.len()].copy_from_slice(source));
+                picture
+            };
+            Estimate {
+                means: vec![layer(0, 0.0)],
+                variances: Vec::from_iter(deviations.then(|| layer(1, noise))),
             }
-            plane
         };
-        let planes: Vec<Plane> = rendered.chunks(grid.count()).map(blend).collect();
-        let noise = overall(&state.noise.iter().map(|noise| noise.0).collect::<Vec<_>>(), &self.units);
-        let (frame, deviations) = self.units.join(&planes, frame, noise)?;
+        let planes: Vec<Estimate> = rendered.chunks(grid.count()).zip(&state.noise).map(blend).collect();
+        let noise = self.units.deviation(state.noise.iter().map(|noise| noise.0));
+        let at_limits =
+            Limits::of(state.previous.as_ref().unwrap_or(frame)).clipping().map(|limit| limit.map(|_| noise));
+        let (frame, deviations) = self.units.join(&planes, frame, at_limits)?;
         Ok(Filtered {
             frame,
             deviations,
@@ -133,6 +137,32 @@ impl Tiles {
             evidence_map,
             noise,
         })
+    }
+
+    /// The mean and the standard deviation of so many `frames` after `past`. They fade to the tiles' own.
+    pub fn forecast(
+        &self,
+        past: &Sequence,
+        frames: usize,
+        progress: &Progress,
+    ) -> Result<(Sequence, Sequence)> {
+        let mut state = self.start();
+        for t in past.len().saturating_sub(MEMORY)..past.len() {
+            self.step(&mut state, &past.slice(t..t + 1), true)?;
+            progress.check()?;
+        }
+        let unseen = with_depth!(if past.values().depth() == Depth::F64 { Depth::F64 } else { Depth::F32 }, T => {
+            Sequence::new(vec![T::nearest(f64::NAN); past.width()], past.shape())?
+        });
+        let mut means = Vec::new();
+        let mut deviations = Vec::new();
+        for done in 0..frames {
+            progress.advance("forecasting", done, frames)?;
+            let next = self.filter(&mut state, &unseen, true)?;
+            means.push(next.frame);
+            deviations.extend(next.deviations);
+        }
+        Ok((Sequence::concat(&means)?, Sequence::concat(&deviations)?))
     }
 
     /// log p(frame | earlier frames) for each frame, as a density in the input's units.
@@ -168,23 +198,34 @@ impl Tiles {
         let fresh =
             previous.as_ref().is_none_or(|previous| previous.values().bytes() != frame.values().bytes());
         let mut terms = Vec::with_capacity(tracks.len());
+        let sites = still_tubes(grid, 0..pair.len());
+        let limits = Limits::of(&pair);
         for (index, (tracks, (variance, shown))) in tracks.chunks_mut(grid.count()).zip(noise).enumerate() {
             let before = variance.max(least);
-            if let Some(measured) = fresh.then(|| measure(&self.units, &pair, index, NOISE_BLOCKS)).flatten()
+            let plane = self.units.split(&pair, index);
+            let survey = Survey {
+                grid,
+                plane: &plane,
+                tubes: &sites,
+                brightness: &Brightness::of(&plane),
+                limits: &limits,
+                as_white: true,
+            };
+            if let Some(measured) =
+                fresh.then(|| survey.measure(NOISE_BLOCKS)).flatten().map(|noise| noise.variance)
             {
                 *shown += 1;
                 let rate = 1.0 / shown.saturating_sub(1).clamp(1, NOISE_MEMORY) as f32;
                 *variance = before * (measured.max(least) / before).powf(rate);
             }
-            let (plane, noise) =
-                (self.units.split(std::slice::from_ref(frame), index), [before, variance.max(least)]);
+            let noise = [before, variance.max(least)];
             let tiles = tracks.par_iter_mut().zip(self.plane(index)).enumerate().with_min_len(64);
             let scored = tiles.map_init(Series::default, |pixels, (place, (track, tile))| {
                 let owned = owned_lanes(grid, place);
                 if owned == 0 && !all {
                     return Ok((0.0, 0));
                 }
-                plane.gather(grid, place, pixels);
+                Tube::still(grid, place, pair.len() - 1..pair.len()).gather(grid, &plane, pixels);
                 let (term, owned) = vectorised!(track.step(tile, cosines, &pixels[0], owned, noise))?;
                 Ok((term - f64::from(owned.count_ones()) * self.units.scale.ln(), owned))
             });
@@ -204,6 +245,22 @@ fn owned_lanes(grid: &Grid, tile: usize) -> u64 {
 }
 
 impl Track {
+    fn new(tile: &Tile) -> Self {
+        Self { belief: tile.chains.start(), process: tile.chains.process_variance() }
+    }
+
+    /// The means and the variances of the next latents.
+    #[inline(always)]
+    fn predict(&self, tile: &Tile) -> [Lanes; 2] {
+        let a = tile.chains.lag_one();
+        let [mut means, mut variances] = [ZERO; 2];
+        for k in 0..LANES {
+            [means[k], variances[k], _] =
+                self.belief.predict(k, a[k], tile.chains.partial[k], self.process[k]);
+        }
+        [means, variances]
+    }
+
     /// Scores the `owned` pixels under the noise variance known before them, and then updates under
     /// the one known after.
     #[inline(always)]
@@ -215,12 +272,10 @@ impl Track {
         owned: u64,
         [before, after]: [f32; 2],
     ) -> Result<Term> {
-        let (a, b, live) = (tile.chains.lag_one(), &tile.chains.partial, cosines.live());
-        let (whole, holes) = (u64::MAX >> (LANES - live), missing_lanes(pixels));
-        let (mut means, mut variances) = (ZERO, ZERO);
-        for k in 0..LANES {
-            [means[k], variances[k], _] = self.belief.predict(k, a[k], b[k], self.process[k]);
-        }
+        let live = cosines.live();
+        let whole = u64::MAX >> (LANES - live);
+        let holes = missing_lanes(pixels);
+        let [means, variances] = self.predict(tile);
         let centred =
             std::array::from_fn(|k| if pixels[k].is_nan() { 0.0 } else { pixels[k] - tile.mean[k] });
         let seen = tile.basis.project(cosines, &centred);
@@ -237,27 +292,44 @@ impl Track {
         let spread = variances.map(|variance| variance + after);
         let errors =
             if present > 0.0 { integrate_out(tile, cosines, errors, &spread, holes)?.0 } else { ZERO };
+        self.update(tile, [&means, &variances], &errors, present, live, after);
+        Ok((term, scored))
+    }
+
+    /// Takes in the `errors` of a prediction, of which the share `present` was seen under this `noise`.
+    #[inline(always)]
+    fn update(
+        &mut self,
+        tile: &Tile,
+        [means, variances]: [&Lanes; 2],
+        errors: &Lanes,
+        present: f32,
+        live: usize,
+        noise: f32,
+    ) {
+        let a = tile.chains.lag_one();
+        let spread = variances.map(|variance| variance + noise);
         let usable: Lanes = std::array::from_fn(|k| present * self.process[k] / spread[k]);
         let used: Lanes =
             std::array::from_fn(|k| self.process[k] / spread[k] * errors[k] * errors[k] / spread[k]);
-        let (ratio, usual) = (tile_rescaling(&used, &usable), tile.chains.process_variance());
+        let ratio = tile_rescaling(&used, &usable);
+        let usual = tile.chains.process_variance();
         // An error that the prediction cannot explain is a leap, and is followed at once. In a tile that
         // has plainly changed, a smaller error is enough.
         let surprise = total(&std::array::from_fn(|k| errors[k] * errors[k] / spread[k]));
         let leap = if surprise > LEAPS[1] * live as f32 + LEAPS[0] { LEAPS[1] } else { LEAPS[0] };
         // A variance far below the noise could never grow again.
-        let floor = LEAST_PROCESS * after;
+        let floor = LEAST_PROCESS * noise;
         for k in 0..LANES {
             let fitted = self.process[k] * rescaling(used[k], usable[k], ratio);
             self.process[k] =
                 fitted + RELAXATION * (usual[k].max(if k < live { floor } else { 0.0 }) - fitted);
             self.process[k] = self.process[k].max(errors[k] * errors[k] - leap * spread[k]);
-            let predicted = self.belief.predict(k, a[k], b[k], self.process[k]);
+            let predicted = self.belief.predict(k, a[k], tile.chains.partial[k], self.process[k]);
             // The mean takes the whole step, since the filling already agrees with the prediction.
-            let keep = self.belief.update(k, predicted, means[k] + errors[k], present.ceil() / after);
+            let keep = self.belief.update(k, predicted, means[k] + errors[k], present.ceil() / noise);
             self.belief.covariance[0][k] += (1.0 - present) * (1.0 - keep) * predicted[1];
         }
-        Ok((term, scored))
     }
 }
 

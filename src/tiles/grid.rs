@@ -2,6 +2,10 @@
 
 use std::f32::consts::PI;
 
+fn bump(offset: usize, side: usize) -> f32 {
+    (PI * (offset as f32 + 0.5) / side as f32).sin()
+}
+
 /// The tiles along one side of a frame.
 #[derive(Clone, Debug)]
 pub(crate) struct Axis {
@@ -20,9 +24,9 @@ impl Axis {
         let side = side.min(length);
         let starts: Vec<usize> =
             (0..length - side).step_by(stride.clamp(1, side)).chain([length - side]).collect();
-        let bump = |offset: usize| (PI * (offset as f32 + 0.5) / side as f32).sin();
-        let pixels =
-            || starts.iter().flat_map(|start| (0..side).map(move |offset| (start + offset, bump(offset))));
+        let pixels = || {
+            starts.iter().flat_map(|start| (0..side).map(move |offset| (start + offset, bump(offset, side))))
+        };
         let mut totals = vec![0.0; length];
         pixels().for_each(|(pixel, weight)| totals[pixel] += weight);
         let windows = pixels().map(|(pixel, weight)| weight / totals[pixel]).collect();
@@ -71,6 +75,36 @@ impl Grid {
     /// The row and column of a tile in the grid.
     pub fn place(&self, tile: usize) -> (usize, usize) {
         (tile / self.columns.starts.len(), tile % self.columns.starts.len())
+    }
+
+    /// The row and column in the frame of a tile's first pixel.
+    pub fn corner(&self, tile: usize) -> [usize; 2] {
+        let (row, column) = self.place(tile);
+        [self.rows.starts[row], self.columns.starts[column]]
+    }
+
+    /// The tile whose corner is nearest to a point, if tiles overlap by half.
+    pub fn nearest(&self, [y, x]: [f32; 2]) -> usize {
+        let index =
+            |at: f32, axis: &Axis| ((2.0 * at / axis.side as f32 + 0.5) as usize).min(axis.starts.len() - 1);
+        index(y, &self.rows) * self.columns.starts.len() + index(x, &self.columns)
+    }
+
+    pub fn is_at_edge(&self, tile: usize) -> bool {
+        let (row, column) = self.place(tile);
+        [0, self.rows.starts.len() - 1].contains(&row) || [0, self.columns.starts.len() - 1].contains(&column)
+    }
+
+    /// Whether a tile is on a black square of a chessboard or at an edge. Those cover the frame.
+    pub fn is_sparse(&self, tile: usize) -> bool {
+        let (row, column) = self.place(tile);
+        (row + column).is_multiple_of(2) || self.is_at_edge(tile)
+    }
+
+    /// The weight of each pixel of a tile, before it is divided by the sum of those that overlap.
+    pub fn window<const N: usize>(&self) -> [f32; N] {
+        let width = self.columns.side;
+        std::array::from_fn(|k| bump(k / width % self.rows.side, self.rows.side) * bump(k % width, width))
     }
 
     /// For each pixel of a tile, its index in the frame and its blending weight.

@@ -5,15 +5,10 @@ use std::ops::{Deref, DerefMut};
 use faer::{Accum, MatMut, MatRef, Par};
 
 use super::grid::Grid;
-
+// A tile smaller than a patch uses the first lanes, and leaves the rest zero.
+pub(super) use crate::flow::{AREA as LANES, Patch as Lanes, SIDE, dot, total};
 use crate::linalg::vectorised;
 
-/// The side of a tile.
-pub(super) const SIDE: usize = 8;
-/// The pixels in a tile. A smaller one uses the first lanes and leaves the rest zero.
-pub(super) const LANES: usize = SIDE * SIDE;
-
-pub(super) type Lanes = [f32; LANES];
 pub(super) const ZERO: Lanes = [0.0; LANES];
 
 /// Reusable memory for lanes that starts on a cache line, so that no vector straddles two.
@@ -88,18 +83,6 @@ pub(super) fn combine(columns: &[Lanes], weights: &[f32]) -> Lanes {
         }
     }
     sum
-}
-
-/// The sum of the lanes, in an order that vectorises.
-#[inline(always)]
-pub(super) fn total(lanes: &Lanes) -> f32 {
-    let mut sums = [0.0; SIDE];
-    for row in lanes.as_chunks::<SIDE>().0 {
-        for k in 0..SIDE {
-            sums[k] += row[k];
-        }
-    }
-    sums.iter().sum()
 }
 
 /// Σ x_t x_{t−lag} in each lane.

@@ -17,33 +17,40 @@
 //! ```
 
 mod basis;
+mod blend;
 mod chains;
 mod clipping;
 mod cuts;
 mod denoiser;
 mod filter;
 mod grid;
+mod jitter;
 mod lanes;
 mod noise;
 mod passes;
-mod plane;
+mod remainder;
+mod specks;
 mod stored;
+mod tubes;
 mod units;
+mod window;
 
 use serde::{Deserialize, Serialize};
 
 pub use denoiser::{Denoiser, Smoothed, denoise};
 pub use filter::{Filtered, TileState};
 pub(crate) use grid::Grid;
-pub use noise::noise_level;
+pub(crate) use remainder::{filter_remainder, innovation, remainder_windows, smooth_remainder};
+pub use window::noise_level;
 
 use crate::error::{Error, Result};
-use crate::linalg::quantile;
 use crate::progress::Progress;
 use crate::sequence::stretches::representative;
 use crate::sequence::{Sequence, check_memory, describe_shape};
+use noise::Brightness;
 use passes::{Noisy, Tile};
 use units::{Units, image_shape};
+use window::{Role, Window};
 
 /// The most pixels, over all frames, that a model learns from.
 const TRAINING_PIXELS: usize = 100_000_000;
@@ -74,22 +81,22 @@ impl Tiles {
         let what = || format!("a tiled model of {}", describe_shape(first.shape()));
         check_memory((grid.count() * planes) as f64 * BYTES_PER_TILE, what, "use --size or --crop")?;
         let units = Units::of(&clips)?;
-        let measured: Vec<Vec<f32>> = clips.iter().map(|clip| noise::plane_variances(&units, clip)).collect();
-        let noise: Vec<f32> = (0..planes)
-            .map(|plane| quantile(measured.iter().map(|clip| clip[plane].into()), 0.5) as f32)
-            .collect();
         let most = (TRAINING_PIXELS / (height * width)).clamp(TRAINING_FRAMES.0, TRAINING_FRAMES.1);
         let stretches =
             representative(&clips.iter().map(Sequence::len).collect::<Vec<_>>(), most).into_iter();
         let clips: Vec<Sequence> =
             stretches.map(|stretch| clips[stretch.sequence].slice(stretch.frames)).collect();
+        let ends = clips.iter().scan(0, |end, clip| Some(std::mem::replace(end, *end + clip.len())..*end));
+        let scenes: Vec<_> = ends.collect();
+        let frames = Sequence::concat(&clips)?;
+        let window = Window::new(&units, &frames, Role::Still, progress)?;
+        let noise = window.noise.iter().map(|noise| noise.variance).collect();
         let mut tiles = Vec::new();
-        for (plane, &variance) in noise.iter().enumerate() {
-            tiles.extend(
-                Noisy::new(&grid, units.split(&clips, plane), clips.iter().map(Sequence::len), variance)
-                    .learn(progress)?,
-            );
-            progress.advance("fitting tiles", plane + 1, planes)?;
+        for (index, (plane, noise)) in window.planes.into_iter().zip(&window.noise).enumerate() {
+            let own = (!units.is_colour()).then(|| Brightness::of(&plane));
+            let brightness = own.as_ref().unwrap_or(&window.brightness);
+            tiles.extend(Noisy::new(&grid, plane, &scenes, noise, brightness, progress)?.learn()?);
+            progress.advance("fitting tiles", index + 1, planes)?;
         }
         Ok(Self { units, noise, tiles })
     }
@@ -101,7 +108,7 @@ impl Tiles {
 
     /// The standard deviation of the noise in the training frames, in their units.
     pub fn noise(&self) -> f64 {
-        noise::overall(&self.noise, &self.units)
+        self.units.deviation(self.noise.iter().copied())
     }
 
     /// The posterior mean of a clip, and if asked its standard deviations. The clip's own noise level is

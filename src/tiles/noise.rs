@@ -1,173 +1,314 @@
-//! The level of white noise in images, from the finest detail in the calmest blocks of frame differences.
+//! The sensor's noise in one plane, by brightness and by frequency, from the calmest differences between frames.
 //!
-//! Blocks are chosen by their low frequencies and measured by their high ones. Under white noise the
+//! Sites are chosen by their low frequencies and measured by their high ones. Under white noise the
 //! two are independent, so the choice does not bias the measure.
 
 use rayon::prelude::*;
 
 use super::basis::Cosines;
-use super::clipping::variance_kept;
-use super::lanes::{LANES, SIDE, ZERO};
-use super::units::Units;
-use crate::error::Result;
-use crate::linalg::{evenly_spaced, quantile, vectorised};
-use crate::sequence::{Scalar, Sequence, with_values};
+use super::clipping::{Limits, variance_kept};
+use super::grid::Grid;
+use super::lanes::{LANES, Lanes, Series, ZERO, total};
+use super::tubes::Tube;
+use crate::flow::Image;
+use crate::linalg::quantile;
 
-/// The most blocks that are measured in a clip.
-const BLOCKS: usize = 4000;
-/// The share of them that counts as calm. Of few blocks, up to half do.
+/// The sites that are measured in a clip.
+pub(super) const SITES: usize = 2000;
+/// A site pools so many differences.
+const RUN: usize = 3;
+/// A codec copies noise from frame to frame. After so many frames, little of it is left.
+const LAG: usize = 8;
+/// The share of the sites that counts as calm. Of few sites, up to half do.
 const CALM: f64 = 0.3;
+/// Brightness is cut into at most so many ranges, of at least so many sites.
+const RANGES: usize = 8;
+const LEAST_SITES: usize = 40;
+/// Bands of frequency: the mean, then each two cosines further. The first three are low.
+const BANDS: usize = 7;
+const LOW: usize = 3;
+/// Two measured variances within this ratio are taken to be the same.
+const ALIKE: f32 = 1.25;
+/// A picture's power rises threefold with each halving of the frequency. That of noise levels off.
+const PLATEAU: f32 = 1.8;
 
-/// The standard deviation of the white noise in image frames, in their own units, as it was before any
-/// clipping. For colour it is the root mean square over the channels. It is never below the rounding
-/// error of an integer type.
-///
-/// Missing pixels, repeated frames and borders that never change are passed over.
-pub fn noise_level(frames: &Sequence) -> Result<f64> {
-    let units = Units::of(std::slice::from_ref(frames))?;
-    Ok(overall(&plane_variances(&units, frames), &units))
+/// The variance of cosine k in a tile of some brightness is `at(brightness) · spectrum[k]`.
+#[derive(Clone, Debug)]
+pub(super) struct Noise {
+    /// Brightness and variance, joined by straight lines.
+    curve: Vec<[f32; 2]>,
+    /// Its mean is 1. There is none if the noise is white.
+    pub spectrum: Option<Lanes>,
+    /// The correlation of the noise in successive frames.
+    pub persistence: f32,
+    /// The mean variance over the clip.
+    pub variance: f32,
 }
 
-/// The standard deviation in the input's units, given the variance in each plane.
-pub(super) fn overall(variances: &[f32], units: &Units) -> f64 {
-    units.scale * f64::from(variances.iter().sum::<f32>() / variances.len() as f32).sqrt()
+impl Noise {
+    pub fn white(variance: f32) -> Self {
+        Self { curve: vec![[0.0, variance]], spectrum: None, persistence: 0.0, variance }
+    }
+
+    pub fn at(&self, brightness: f32) -> f32 {
+        let after = self.curve.partition_point(|knot| knot[0] < brightness);
+        let [from, low] = self.curve[after.saturating_sub(1)];
+        let [to, high] = self.curve[after.min(self.curve.len() - 1)];
+        if to > from { low + (high - low) * (brightness - from) / (to - from) } else { low }
+    }
+
+    pub fn varies(&self) -> bool {
+        self.curve.len() > 1
+    }
+
+    /// With every variance multiplied by `factor`, but none below `least`.
+    pub fn scaled(mut self, factor: f32, least: f32) -> Self {
+        self.curve.iter_mut().for_each(|knot| knot[1] = (knot[1] * factor).max(least));
+        Self { variance: (self.variance * factor).max(least), ..self }
+    }
 }
 
-/// The variance of the noise in each plane.
-pub(super) fn plane_variances(units: &Units, frames: &Sequence) -> Vec<f32> {
-    let least = units.least_noise(frames).powi(2) as f32;
-    let planes: Vec<Energy> =
-        (0..units.shape[2]).map(|plane| survey(units, frames, plane, BLOCKS).unwrap_or_default()).collect();
-    // Video keeps colour at half size, which moves its noise to the low frequencies, at up to four
-    // times the strength of the brightness's.
-    let most = if planes.len() == 3 { 4.0 * planes[0].high } else { 0.0 };
-    let variance =
-        |(index, plane): (usize, &Energy)| plane.high.max(if index > 0 { plane.low.min(most) } else { 0.0 });
-    planes.iter().enumerate().map(|plane| (variance(plane) as f32).max(least)).collect()
+/// One plane, and what is needed to measure its noise.
+pub(super) struct Survey<'a> {
+    pub grid: &'a Grid,
+    pub plane: &'a [Image],
+    pub tubes: &'a [Tube],
+    /// The plane that gives the brightness, at a whole fraction of this one's size or at the same.
+    pub brightness: &'a Brightness,
+    pub limits: &'a Limits<'a>,
+    /// Whether the noise is taken to be white, as the filter takes it.
+    pub as_white: bool,
 }
 
-/// The variance of the noise in one plane, from at most so many `blocks`, if any shows it.
-pub(super) fn measure(units: &Units, frames: &Sequence, plane: usize, blocks: usize) -> Option<f32> {
-    survey(units, frames, plane, blocks).map(|calm| calm.high as f32)
+/// A coarse copy of the plane that tells how bright each tile is.
+pub(super) struct Brightness(Vec<Image>);
+
+impl Brightness {
+    pub fn of(plane: &[Image]) -> Self {
+        Self(plane.par_iter().map(|image| image.halved().halved()).collect())
+    }
+
+    /// In each frame of a tube on this grid. It is NaN where the tile is missing.
+    pub fn along<'a>(&'a self, grid: &Grid, tube: &'a Tube) -> impl Iterator<Item = f32> + 'a {
+        let width = grid.columns.length as u32;
+        let zoom = if self.0[0].width > width.div_ceil(4) as usize { 0.5 } else { 0.25 };
+        tube.corners.iter().zip(&self.0[tube.first..]).map(move |(&corner, image)| {
+            let [y, x] = [corner / width, corner % width].map(|at| zoom * (at as f32 + 4.0) - 0.5);
+            image.sample(y, x)
+        })
+    }
 }
 
-/// The energy of the plane's calm blocks.
-fn survey(units: &Units, frames: &Sequence, plane: usize, blocks: usize) -> Option<Energy> {
-    let peak = frames.pixel_depth().and_then(|depth| depth.peak());
-    with_values!(frames.values(), values => {
-        let present = |frame: &&[_]| frame.iter().any(|&value| !Into::<f64>::into(value).is_nan());
-        let all: Vec<_> = values.chunks_exact(frames.width()).filter(present).collect();
-        let changes = |pair: &&[&[_]]| bytemuck::cast_slice::<_, u8>(pair[0]) != bytemuck::cast_slice::<_, u8>(pair[1]);
-        let pairs: Vec<_> = all.windows(2).filter(changes).collect();
+/// A few frames of one tube.
+struct Site {
+    brightness: f32,
+    /// The variance in each band that would explain the differences of successive frames, and of frames `LAG` apart.
+    near: Option<Bands>,
+    far: Option<Bands>,
+    /// The share of the successive frames that differ at all.
+    fresh: f32,
+}
+
+#[derive(Clone, Copy)]
+struct Bands {
+    each: [f32; BANDS],
+    low: f32,
+    high: f32,
+    /// The degrees of freedom in `high`.
+    freedom: f32,
+}
+
+impl Survey<'_> {
+    /// The noise at about so many `sites`, if any shows it. Missing pixels, repeated frames and borders
+    /// that never change are passed over.
+    pub fn measure(&self, sites: usize) -> Option<Noise> {
+        if self.grid.area() < LANES / 4 {
+            return self.measure_in_time();
+        }
+        let cosines = Cosines::new(&[self.grid.rows.side, self.grid.columns.side]);
+        let band_of: Vec<usize> = cosines
+            .frequencies
+            .iter()
+            .map(|f| ((8.0 * f).round() as usize).div_ceil(2).min(BANDS - 1))
+            .collect();
+        // Every frame of every tube has the same chance. The golden ratio keeps the choice from falling into step with them.
+        let ends: Vec<usize> =
+            self.tubes.iter().scan(0, |end, tube| Some(*end += tube.corners.len()).map(|()| *end)).collect();
+        let all = ends[ends.len() - 1];
+        let count = sites.min(all.div_ceil(2));
+        let start = |index: usize| {
+            let tube = ends.partition_point(|&end| end <= index * all / count);
+            let length = self.tubes[tube].corners.len();
+            let room = length.saturating_sub(if length > 2 * LAG { LAG + RUN } else { RUN }).max(1);
+            (tube, ((index as f64 * 0.618_034).fract() * room as f64) as usize)
+        };
+        let starts: Vec<(usize, usize)> = (0..count).map(start).collect();
+        let survey = |alone: bool| -> Vec<Site> {
+            let site = |pixels: &mut Series, &(tube, start): &(usize, usize)| {
+                self.site(&self.tubes[tube].part(start, 2 * LAG), alone, &cosines, &band_of, pixels)
+            };
+            starts.par_iter().with_min_len(32).map_init(Series::default, site).flatten_iter().collect()
+        };
         // With no change between frames, the picture itself is measured.
-        let pairs = if pairs.is_empty() { all.chunks(1).take(1).collect() } else { pairs };
-        Survey::new(units, plane, peak, &pairs)?.variance(blocks)
+        let mut sites = Some(survey(false)).filter(|sites| !sites.is_empty()).unwrap_or_else(|| survey(true));
+        sites.sort_by(|a, b| a.brightness.total_cmp(&b.brightness));
+        let near = calm(sites.iter().filter_map(|site| site.near))?;
+        let far = calm(sites.iter().filter_map(|site| site.far)).unwrap_or(near);
+        let renewed = renewed(&sites);
+        let persists = ALIKE * ALIKE * renewed < 1.0;
+        let is_white = near.each[LOW + 1] < ALIKE * near.each[BANDS - 1];
+        let lasting = if persists { far } else { near };
+        // What is new in every frame is hardly the picture, even if its spectrum slopes.
+        let plateau = if far.low < ALIKE * near.low { PLATEAU * PLATEAU } else { PLATEAU };
+        let smeared =
+            self.grid.area() == LANES && (persists || !is_white) && far.each[1] < plateau * far.each[2];
+        if self.as_white || !smeared {
+            return Some(by_brightness(&sites, |site| site.near, &near));
+        }
+        // The mean of a tile also flickers with the light, so it is given the next band's noise.
+        let shape: Lanes = std::array::from_fn(|k| lasting.each[band_of[k].max(1)] / lasting.high);
+        let mean = total(&shape) / LANES as f32;
+        let noise = by_brightness(&sites, |site| site.far.filter(|_| persists).or(site.near), &lasting)
+            .scaled(mean, 0.0);
+        let persistence = if persists { 1.0 - renewed } else { 0.0 };
+        Some(Noise { spectrum: Some(shape.map(|share| (share / mean).max(1e-3))), persistence, ..noise })
+    }
+
+    /// Tiny frames have no fine detail, and their second differences in time stand in for it.
+    fn measure_in_time(&self) -> Option<Noise> {
+        let squares = self.plane.windows(3).flat_map(|three| {
+            (0..three[0].values.len())
+                .map(|i| three[0].values[i] - 2.0 * three[1].values[i] + three[2].values[i])
+        });
+        let median =
+            quantile(squares.filter(|value| value.abs() > 0.0).map(|value| f64::from(value).powi(2)), 0.5);
+        (median > 0.0).then(|| Noise::white(median as f32 / (6.0 * chi_squared_median(1.0))))
+    }
+
+    /// Measures the start of a tube, or its first frame `alone`.
+    fn site(
+        &self,
+        tube: &Tube,
+        alone: bool,
+        cosines: &Cosines,
+        band_of: &[usize],
+        pixels: &mut Series,
+    ) -> Option<Site> {
+        let live = cosines.live();
+        tube.gather(self.grid, self.plane, pixels);
+        let seen = |lanes: &Lanes| lanes[..live].iter().filter(|value| !value.is_nan()).count();
+        let present: Vec<usize> = (0..pixels.len()).filter(|&t| seen(&pixels[t]) >= live / 4).collect();
+        let clipped = self.limits.share(self.grid, tube.first + present.first()?, tube.corners[present[0]]);
+        if clipped > 0.6 {
+            return None;
+        }
+        let bands = |lag: usize| {
+            let mut sums = [0.0; BANDS];
+            let mut count = 0.0;
+            let pairs = present.iter().zip(&present[lag.min(present.len())..]).take(RUN);
+            for (&early, &late) in pairs.clone() {
+                let before = if alone { &ZERO } else { &pixels[early] };
+                let mut change: Lanes = std::array::from_fn(|k| pixels[late][k] - before[k]);
+                let shown = seen(&change);
+                let mean = change.iter().filter(|value| !value.is_nan()).sum::<f32>() / shown as f32;
+                change[..live]
+                    .iter_mut()
+                    .for_each(|value| *value = if value.is_nan() { 0.0 } else { *value - mean });
+                if shown >= live / 8 && change.iter().any(|&value| value != 0.0) {
+                    let gain = if alone { 1.0 } else { 2.0 } * (shown - 1) as f32 / (live - 1) as f32;
+                    let coefficients = cosines.project(&change);
+                    band_of
+                        .iter()
+                        .zip(coefficients)
+                        .for_each(|(&band, value)| sums[band] += value * value / gain);
+                    count += 1.0;
+                }
+            }
+            let width = |band: usize| band_of.iter().filter(|&&other| other == band).count() as f32;
+            let mean = |bands: std::ops::Range<usize>| {
+                sums[bands.clone()].iter().sum::<f32>()
+                    / (bands.map(width).sum::<f32>().max(1.0) * count)
+                    / variance_kept(clipped) as f32
+            };
+            let bands = (count > 0.0).then(|| Bands {
+                each: std::array::from_fn(|band| mean(band..band + 1)),
+                low: mean(1..LOW + 1),
+                high: mean(LOW + 1..BANDS),
+                freedom: (LOW + 1..BANDS).map(width).sum::<f32>().max(1.0) * count,
+            });
+            (bands, count / pairs.count() as f32)
+        };
+        let (near, fresh) = bands(usize::from(!alone));
+        let far = (!alone && present.len() > LAG).then(|| bands(LAG).0).flatten();
+        let levels = self.brightness.along(self.grid, tube).filter(|level| !level.is_nan()).take(RUN + 1);
+        let (sum, count) = levels.fold((0.0, 0.0f32), |(sum, count), level| (sum + level, count + 1.0));
+        (near.or(far).is_some() && count > 0.0).then(|| Site { brightness: sum / count, near, far, fresh })
+    }
+}
+
+/// The median of a chi-squared variable over its mean, after Wilson and Hilferty.
+fn chi_squared_median(freedom: f32) -> f32 {
+    (1.0 - 2.0 / (9.0 * freedom)).powi(3)
+}
+
+/// What is typical of the calmest sites.
+fn calm(sites: impl Iterator<Item = Bands>) -> Option<Bands> {
+    let mut sites: Vec<Bands> = sites.collect();
+    sites.sort_by(|a, b| a.low.total_cmp(&b.low));
+    let share = (50.0 / sites.len() as f64).clamp(CALM, 0.5);
+    sites.truncate((share * sites.len() as f64).ceil() as usize);
+    let median =
+        |value: &dyn Fn(&Bands) -> f32| quantile(sites.iter().map(|site| value(site).into()), 0.5) as f32;
+    // The choice favours low bands that are small by chance, so their edge stands for them.
+    let low = sites.last()?.low;
+    let unchosen = (low / median(&|site| site.low)).min(ALIKE);
+    Some(Bands {
+        each: std::array::from_fn(|band| {
+            median(&|site| site.each[band]) * if band <= LOW { unchosen } else { 1.0 }
+        }),
+        low,
+        high: median(&|site| site.high / chi_squared_median(site.freedom)),
+        freedom: sites.iter().map(|site| site.freedom).sum(),
     })
 }
 
-/// The mean squared coefficient of a block at low and at high frequencies.
-#[derive(Clone, Copy, Default)]
-struct Energy {
-    low: f64,
-    high: f64,
+/// The share of the calmest sites' fine detail that is new in each frame, and not kept from the last.
+fn renewed(sites: &[Site]) -> f32 {
+    let both = || sites.iter().filter_map(|site| Some((site.near?, site.far?, site.fresh)));
+    let calm = quantile(both().map(|(_, far, _)| f64::from(far.low / far.high)), CALM) as f32;
+    let shares = both()
+        .filter(|(_, far, _)| far.low / far.high <= calm)
+        .map(|(near, far, fresh)| fresh * near.high / far.high);
+    Some(quantile(shares.map(f64::from), 0.5) as f32).filter(|&share| share > 0.0).unwrap_or(1.0)
 }
 
-struct Survey<'a, T> {
-    units: &'a Units,
-    plane: usize,
-    peak: Option<f64>,
-    /// Successive frames that differ, or one frame alone.
-    pairs: Vec<&'a [&'a [T]]>,
-    /// A block's extent in pairs, rows and columns. Only tiny frames need more than one pair.
-    sides: [usize; 3],
-    cosines: Cosines,
-    /// The frequency from which a coefficient is high.
-    split: f64,
-}
-
-impl<'a, T: Scalar> Survey<'a, T> {
-    fn new(units: &'a Units, plane: usize, peak: Option<f64>, pairs: &[&'a [&'a [T]]]) -> Option<Self> {
-        let (height, width) = (units.shape[0].min(SIDE), units.shape[1].min(SIDE));
-        let depth = LANES / (height * width);
-        // Differences that share a frame are correlated, so a block takes every second one.
-        let pairs: Vec<_> = pairs.iter().copied().step_by(depth.min(2)).collect();
-        let sides = [depth.min(pairs.len()), height, width];
-        (sides.iter().product::<usize>() >= 4).then(|| {
-            let cosines = Cosines::new(&sides);
-            let split = quantile(cosines.frequencies.iter().copied(), 0.5);
-            Self { units, plane, peak, pairs, sides, cosines, split }
-        })
+/// The high band's variance in each range of brightness, given the `sites` in that order and what is
+/// typical `overall`. A range whose calmest sites still slope like a picture says nothing of the noise.
+fn by_brightness(sites: &[Site], bands: impl Fn(&Site) -> Option<Bands>, overall: &Bands) -> Noise {
+    let ranges = (sites.len() / LEAST_SITES).clamp(1, RANGES);
+    let knot = |range: &[Site]| {
+        let typical = calm(range.iter().filter_map(&bands))?;
+        let slopes = typical.low / typical.high > PLATEAU * (overall.low / overall.high).clamp(1.0, PLATEAU);
+        (!slopes).then_some([range[range.len() / 2].brightness, typical.high])
+    };
+    let mut curve: Vec<[f32; 2]> = sites.chunks(sites.len().div_ceil(ranges)).filter_map(knot).collect();
+    let least = curve.iter().fold(f32::INFINITY, |least, knot| least.min(knot[1]));
+    if curve.iter().all(|knot| knot[1] < ALIKE * least) {
+        return Noise::white(overall.high);
     }
-
-    fn variance(&self, blocks: usize) -> Option<Energy> {
-        let ([depth, height, width], [rows, columns, _]) = (self.sides, self.units.shape);
-        let (places, times) = ((rows / height) * (columns / width), self.pairs.len() / depth);
-        let times = evenly_spaced(times, (blocks / places).max(16));
-        let per_place = evenly_spaced(places, blocks.div_ceil(times.len()))
-            .into_par_iter()
-            .with_min_len(32)
-            .map(|place| {
-                let corner = (place / (columns / width) * height, place % (columns / width) * width);
-                let energies: Vec<Energy> =
-                    times.iter().filter_map(|time| self.energy(time * depth, corner)).collect();
-                // A place that never changes is a border or a caption, and says nothing of the picture.
-                if energies.iter().any(|energy| energy.low + energy.high > 0.0) {
-                    energies
-                } else {
-                    Vec::new()
-                }
-            });
-        let energies: Vec<Energy> = per_place.flatten_iter().collect();
-        let share = (100.0 / energies.len() as f64).clamp(CALM, 0.5);
-        let calm = quantile(energies.iter().map(|energy| energy.low), share);
-        let median =
-            quantile(energies.iter().filter(|energy| energy.low <= calm).map(|energy| energy.high), 0.5);
-        // The median of a chi-squared variable over its mean, after Wilson and Hilferty.
-        let freedom =
-            self.cosines.frequencies.iter().filter(|&&frequency| frequency >= self.split).count() as f64;
-        (!energies.is_empty())
-            .then(|| Energy { low: calm, high: median / (1.0 - 2.0 / (9.0 * freedom)).powi(3) })
+    // Shot noise goes on growing in a straight line, past the brightest range that was measured.
+    let mean = |axis: usize| curve.iter().map(|knot| knot[axis]).sum::<f32>() / curve.len() as f32;
+    let moment =
+        |axis: usize| curve.iter().map(|knot| (knot[0] - mean(0)) * (knot[axis] - mean(axis))).sum::<f32>();
+    let slope = (moment(1) / moment(0).max(f32::MIN_POSITIVE)).max(0.0);
+    let [darkest, brightest] = [curve[0], curve[curve.len() - 1]];
+    if slope > 0.0 {
+        curve.insert(0, [darkest[0] - 0.5 * darkest[1] / slope, 0.5 * darkest[1]]);
+        curve.push([brightest[0] + 4.0, brightest[1] + 4.0 * slope]);
     }
-
-    /// The energy of one block, scaled to what the noise alone would give if none were missing or clipped.
-    fn energy(&self, first: usize, (top, left): (usize, usize)) -> Option<Energy> {
-        let ([depth, height, width], [_, columns, channels]) = (self.sides, self.units.shape);
-        let (mut block, live, count) = (ZERO, self.cosines.live(), self.pairs[0].len());
-        let mut clipped = 0;
-        for (line, target) in block.chunks_exact_mut(width).take(depth * height).enumerate() {
-            for (frame, sign) in self.pairs[first + line / height].iter().zip([1.0, -1.0]) {
-                let pixels =
-                    &frame[((top + line % height) * columns + left) * channels..][..width * channels];
-                let mut values = [0.0; SIDE];
-                self.units.read(pixels, self.plane, &mut values);
-                target.iter_mut().zip(values).for_each(|(sum, value)| *sum += sign * value);
-                let at_limit =
-                    |value: &&T| self.peak.is_some_and(|peak| [0.0, peak].contains(&(**value).into()));
-                clipped += pixels.iter().filter(at_limit).count();
-            }
-        }
-        let present = block[..live].iter().filter(|value| !value.is_nan());
-        let (seen, sum) = (present.clone().count(), present.sum::<f32>());
-        let clipped = clipped as f64 / (seen * count * channels) as f64;
-        if seen < (live / 8).max(2) || clipped > 0.6 {
-            return None;
-        }
-        block[..live]
-            .iter_mut()
-            .for_each(|value| *value = if value.is_nan() { 0.0 } else { *value - sum / seen as f32 });
-        let coefficients = vectorised!(self.cosines.project(&block));
-        let gain = count as f64 * variance_kept(clipped) * (seen - 1) as f64 / (live - 1) as f64;
-        let band = |high: bool| {
-            let inside = self
-                .cosines
-                .frequencies
-                .iter()
-                .zip(coefficients)
-                .filter(|&(&frequency, _)| (frequency >= self.split) == high);
-            let (sum, count) = inside
-                .fold((0.0, 0.0), |(sum, count), (_, value)| (sum + f64::from(value).powi(2), count + 1.0));
-            sum / (count * gain)
-        };
-        Some(Energy { low: band(false), high: band(true) })
+    let noise = Noise { curve, ..Noise::white(0.0) };
+    Noise {
+        variance: sites.iter().map(|site| noise.at(site.brightness)).sum::<f32>() / sites.len() as f32,
+        ..noise
     }
 }

@@ -1,4 +1,4 @@
-//! The passes over one plane: a pilot estimate under the cosines, each tile's own model learned from
+//! The passes over one plane: a pilot estimate under the cosines, each tube's own model learned from
 //! the pilot, and the posterior mean under that model.
 
 use std::ops::Range;
@@ -6,38 +6,46 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::basis::{Basis, Cosines};
-use super::chains::{ChainSmoother, Chains, LANE_GROUP};
+use super::blend::{Estimate, TubeEstimate, blend};
+use super::chains::{ChainSmoother, Chains, LANE_GROUP, Sensor};
 use super::grid::Grid;
+use super::jitter::Jitter;
 use super::lanes::{
-    Lanes, Series, ZERO, average, combine, lagged_products, matrix, missing_lanes, set_lanes, subtract,
+    LANES, Lanes, Series, average, combine, lagged_products, matrix, missing_lanes, set_lanes, subtract,
     total, transform,
 };
-use super::plane::{Canvas, Plane, sweep};
+use super::noise::{Brightness, Noise};
+use super::tubes::{Tube, still_tubes};
 use crate::error::Result;
+use crate::flow::{Filled, Image, fill};
 use crate::progress::Progress;
 
 /// The rounds of fitting the process variances. A model from other frames gets one more.
 const ROUNDS: usize = 2;
+/// The frames for each principal component of a tube: to smooth those very frames, and to predict others.
+const FRAMES_EACH: [usize; 2] = [2, 32];
 /// The least variance of a chain, in noise variances: in a model, and in the pilot.
 const FLOOR: f32 = 0.01;
-const PILOT_FLOOR: f32 = 0.04;
+const PILOT_FLOOR: f32 = 0.025;
 /// Below this variance, in the same units, a latent is all but still.
-const STILL: f32 = 0.025;
+const STILL: f32 = 0.04;
 /// The squared standard score from which a coefficient of a mean is more than noise.
 const SIGNIFICANT: f32 = 6.25;
-const PILOT_REFILLS: Refills = Refills { rounds: 9, first_doubt: 48.0 };
-const REFILLS: Refills = Refills { rounds: 5, first_doubt: 1.0 };
+/// A tube's brightness is averaged over so many frames on each side, so that its own noise does not set its weight.
+const STEADIED: usize = 3;
+const PILOT_REFILLS: Refills = Refills { rounds: 9, first_error: 48.0 };
+const REFILLS: Refills = Refills { rounds: 5, first_error: 1.0 };
 
-/// How holes are filled: in rounds, each of which trusts the last one's filling more.
+/// How narrow holes are filled: in rounds, each of which trusts the last one's filling more.
 struct Refills {
     rounds: i32,
-    first_doubt: f32,
+    first_error: f32,
 }
 
 impl Refills {
     /// The variance of the errors in the filling, as a multiple of the tile's own.
-    fn doubt(&self, round: i32) -> f32 {
-        self.first_doubt * 0.45f32.powi(round)
+    fn error(&self, round: i32) -> f32 {
+        self.first_error * 0.45f32.powi(round)
     }
 }
 
@@ -53,212 +61,289 @@ pub(super) struct Tile {
 pub(super) struct Noisy<'a> {
     grid: &'a Grid,
     cosines: Cosines,
-    plane: Plane,
+    /// Wide holes are filled along the motion, and count as seen. Narrow ones are missing.
+    plane: Vec<Image>,
+    /// The variance of that filling's error, if there are wide holes.
+    fill_variances: Vec<Image>,
     /// Values for the missing pixels, if there are any.
-    guess: Option<Plane>,
-    /// The runs of frames that follow one another.
-    segments: Vec<Range<usize>>,
-    /// The variance of the noise.
-    noise: f32,
+    guess: Option<Vec<Image>>,
+    scenes: &'a [Range<usize>],
+    noise: &'a Noise,
+    brightness: &'a Brightness,
+    progress: &'a Progress,
 }
 
-/// A thread's memory for one tile at a time.
+/// A thread's memory for one tube at a time.
 #[derive(Default)]
 struct Scratch {
-    /// The frames of the tile, with its holes filled.
+    /// The frames of the tube, with its holes filled.
     pixels: Series,
     /// For each frame, a bit for each hole.
     holes: Vec<u64>,
+    /// The runs of its frames that follow one another.
+    segments: Vec<Range<usize>>,
+    /// The variance of the noise in each frame, and its mean.
+    noises: Vec<f32>,
+    noise: f32,
+    /// The variance of the noise in the tube's mean over time.
+    mean_noise: f32,
     latents: Series,
-    estimate: Series,
-    variances: Series,
+    spare: Series,
+    vectors: Series,
+    precisions: Vec<f32>,
     smoother: ChainSmoother,
+    jitter: Jitter,
 }
 
 impl<'a> Noisy<'a> {
-    /// A plane that holds clips of these `lengths`, end to end.
-    pub fn new(grid: &'a Grid, plane: Plane, lengths: impl IntoIterator<Item = usize>, noise: f32) -> Self {
-        let segments = lengths
-            .into_iter()
-            .scan(0, |end, length| Some(std::mem::replace(end, *end + length)..*end))
-            .collect();
+    pub fn new(
+        grid: &'a Grid,
+        mut plane: Vec<Image>,
+        scenes: &'a [Range<usize>],
+        noise: &'a Noise,
+        brightness: &'a Brightness,
+        progress: &'a Progress,
+    ) -> Result<Self> {
+        let mut fill_variances = Vec::new();
+        let mut guess = Vec::new();
+        for scene in if plane.par_iter().any(Image::has_holes) { scenes } else { &[] } {
+            for (t, Filled { image, variance }) in scene.clone().zip(fill(&plane[scene.clone()], progress)?) {
+                let wide =
+                    image.zip(&variance, |value, variance| if variance > 0.0 { value } else { f32::NAN });
+                plane[t] = plane[t].or(&wide);
+                fill_variances.push(variance);
+                guess.push(image);
+            }
+        }
+        let guess = plane.par_iter().any(Image::has_holes).then_some(guess);
         let cosines = Cosines::new(&[grid.rows.side, grid.columns.side]);
-        Self { grid, cosines, guess: plane.interpolated(), plane, segments, noise }
+        Ok(Self { grid, cosines, plane, fill_variances, guess, scenes, noise, brightness, progress })
     }
 
-    /// The model of each tile.
-    pub fn learn(mut self, progress: &Progress) -> Result<Vec<Tile>> {
-        let pilot = self.pilot(progress)?;
-        let tiles = (0..self.grid.count()).into_par_iter().map_init(Scratch::default, |scratch, tile| {
-            progress.check().map(|()| self.learn_tile(scratch, tile, &pilot).0)
-        });
-        tiles.collect()
-    }
-
-    /// The posterior mean under models learned here, followed if asked by as many frames of variances.
-    pub fn denoise(mut self, variances: bool, progress: &Progress) -> Result<Plane> {
-        // The colour differences of grey frames that are stored as colour need no work.
-        if self.plane.values.iter().all(|value| value.abs() < 1e-12) {
-            return Ok(Plane::zeros(self.grid, self.plane.frames << usize::from(variances)));
-        }
-        let pilot = self.pilot(progress)?;
-        self.each_tile(variances, progress, |scratch, tile, canvas| {
-            let (model, level) = self.learn_tile(scratch, tile, &pilot);
-            // The chains see the frames about their own mean, and `level` is that mean with its noise out.
-            subtract(&mut scratch.pixels, &level.noisy);
-            let vectors = model.basis.vectors(&self.cosines);
-            // Latents that the pilot found all but still are left at zero.
-            let strong = model.chains.variance.iter().rposition(|&variance| variance > STILL * self.noise);
-            let active = (strong.unwrap_or(0) + 1).next_multiple_of(LANE_GROUP);
-            let unseen = model.chains.variance[active..].iter().sum::<f32>() / self.grid.area() as f32;
-            self.smooth_tile(scratch, &vectors[..active], &model.chains, ROUNDS, variances);
-            self.paint(scratch, canvas, &model.mean, variances.then_some(level.variance + unseen));
-        })
-    }
-
-    /// The same under the given models.
-    pub fn smooth(self, tiles: &[Tile], variances: bool, progress: &Progress) -> Result<Plane> {
-        self.each_tile(variances, progress, |scratch, tile, canvas| {
-            let model = &tiles[tile];
-            // The mean follows this clip as far as it plainly differs, as under other light.
-            let noise = self.noise / self.load(scratch, tile);
-            let own = average(&scratch.pixels);
-            let change = self.cosines.project(&std::array::from_fn(|k| own[k] - model.mean[k]));
-            let gains = change.map(|value| (1.0 - SIGNIFICANT * noise / (value * value)).max(0.0));
-            let change = self.cosines.render(&std::array::from_fn(|k| gains[k] * change[k]));
-            let mean = std::array::from_fn(|k| model.mean[k] + change[k]);
-            subtract(&mut scratch.pixels, &mean);
-            // So does a latent that moves far more than it did in training, or a newcomer would be erased.
-            let vectors = model.basis.vectors(&self.cosines);
-            transform(&mut scratch.latents, matrix(&vectors).transpose(), &scratch.pixels);
-            let own = Chains::fit(
-                &scratch.latents,
-                &self.segments,
-                self.grid.area(),
-                self.noise,
-                FLOOR * self.noise,
-            );
-            let chance = 4.0 * self.noise * (2.0 / self.plane.frames as f32).sqrt();
-            let chains = model.chains.unless_outdone(&own, chance, FLOOR * self.noise);
-            self.smooth_tile(scratch, &vectors, &chains, ROUNDS + 1, variances);
-            self.paint(
-                scratch,
-                canvas,
-                &mean,
-                variances.then_some(noise * total(&gains) / self.grid.area() as f32),
-            );
-        })
-    }
-
-    /// What `work` paints for every tile, with as many frames again if there are `variances`.
-    fn each_tile(
-        &self,
-        variances: bool,
-        progress: &Progress,
-        work: impl Fn(&mut Scratch, usize, &mut Canvas) + Sync,
-    ) -> Result<Plane> {
-        sweep(self.grid, self.plane.frames << usize::from(variances), |_| true, progress, work)
-    }
-
-    /// A first estimate, from the cosines alone. Its values stand in for the holes from then on.
-    fn pilot(&mut self, progress: &Progress) -> Result<Plane> {
-        let grid = self.grid;
-        // Every second tile, as on a chessboard, and those at the edges.
-        let sparse = |tile: usize| {
-            let (row, column) = grid.place(tile);
-            let on_edge = [(row, &grid.rows), (column, &grid.columns)]
-                .iter()
-                .any(|(at, axis)| *at == 0 || at + 1 == axis.starts.len());
-            on_edge || (row + column).is_multiple_of(2)
+    /// The model of each tile, from all the scenes.
+    pub fn learn(mut self) -> Result<Vec<Tile>> {
+        let tubes = still_tubes(self.grid, 0..self.plane.len());
+        let pilot = self.pilot(&tubes.iter().collect::<Vec<_>>())?;
+        let learn = |scratch: &mut Scratch, tube: &Tube| {
+            self.progress.check().map(|()| self.learn_tile(scratch, tube, &pilot, FRAMES_EACH[1]).0)
         };
-        let mut holed = vec![false; grid.count()];
+        tubes.par_iter().map_init(Scratch::default, learn).collect()
+    }
+
+    /// The posterior. A still tube takes its model from `tiles` if they are given, and any other learns its own.
+    pub fn smooth(mut self, tubes: &[Tube], tiles: Option<&[Tile]>, variances: bool) -> Result<Estimate> {
+        // The colour differences of grey frames that are stored as colour need no work.
+        let level = self.plane[0].values[0];
+        if tiles.is_none()
+            && self.plane.iter().flat_map(|image| &image.values).all(|value| (value - level).abs() < 1e-6)
+        {
+            let variances = self.plane.iter().filter(|_| variances).map(|image| image.map(|_| 0.0)).collect();
+            return Ok(Estimate { means: self.plane, variances });
+        }
+        let model = |tube: &Tube| tiles.zip(tube.tile).map(|(tiles, tile)| &tiles[tile]);
+        let pilot = self.pilot(&tubes.iter().filter(|tube| model(tube).is_none()).collect::<Vec<_>>())?;
+        let work = |scratch: &mut Scratch, tube: &Tube, out: &mut TubeEstimate| match model(tube) {
+            Some(model) => self.smooth_given(scratch, tube, model, variances, out),
+            None => self.smooth_learned(scratch, tube, &pilot, variances, out),
+        };
+        let all: Vec<&Tube> = tubes.iter().collect();
+        let mut estimate = blend(self.grid, &all, &pilot, variances, self.progress, work)?;
+        for (variances, filling) in estimate.variances.iter_mut().zip(&self.fill_variances) {
+            *variances = variances.zip(filling, |own, filling| own + filling);
+        }
+        Ok(estimate)
+    }
+
+    fn smooth_learned(
+        &self,
+        scratch: &mut Scratch,
+        tube: &Tube,
+        pilot: &[Image],
+        variances: bool,
+        out: &mut TubeEstimate,
+    ) {
+        let (model, level) = self.learn_tile(scratch, tube, pilot, FRAMES_EACH[0]);
+        // The chains see the frames about their own mean, and the model's is that mean with its noise out.
+        subtract(&mut scratch.pixels, &level.noisy);
+        scratch.jitter.add(-1.0, &mut scratch.pixels);
+        // Latents that the pilot found all but still are left at zero.
+        let strong = model.chains.variance.iter().rposition(|&variance| variance > STILL * scratch.noise);
+        let active = (strong.unwrap_or(0) + 1).next_multiple_of(LANE_GROUP);
+        let unseen = model.chains.variance[active..].iter().sum::<f32>() / self.grid.area() as f32;
+        model.basis.write_vectors(&self.cosines, active, &mut scratch.vectors);
+        let spectrum = self.noise.spectrum.map(|spectrum| model.basis.variances(&spectrum));
+        self.smooth_tile(scratch, &model.chains, spectrum, ROUNDS, variances, out);
+        scratch.jitter.add(1.0, &mut out.means);
+        finish(scratch, &model.mean, level.variance + unseen, out);
+    }
+
+    fn smooth_given(
+        &self,
+        scratch: &mut Scratch,
+        tube: &Tube,
+        model: &Tile,
+        variances: bool,
+        out: &mut TubeEstimate,
+    ) {
+        // The mean follows this clip as far as it plainly differs, as under other light.
+        self.load(scratch, tube);
+        let own = average(&scratch.pixels);
+        let change = self.cosines.project(&std::array::from_fn(|k| own[k] - model.mean[k]));
+        let noise = self.coloured(scratch.mean_noise);
+        let gains: Lanes =
+            std::array::from_fn(|k| (1.0 - SIGNIFICANT * noise[k] / change[k].powi(2)).max(0.0));
+        let change = self.cosines.render(&std::array::from_fn(|k| gains[k] * change[k]));
+        let mean = std::array::from_fn(|k| model.mean[k] + change[k]);
+        subtract(&mut scratch.pixels, &mean);
+        // So does a latent that moves far more than it did in training, or a newcomer would be erased.
+        model.basis.write_vectors(&self.cosines, LANES, &mut scratch.vectors);
+        transform(&mut scratch.latents, matrix(&scratch.vectors).transpose(), &scratch.pixels);
+        let noise = model.basis.variances(&self.coloured(scratch.noise));
+        let floor = FLOOR * scratch.noise;
+        let own = Chains::fit(&scratch.latents, &scratch.segments, self.grid.area(), Some(&noise), floor);
+        let chance = 4.0 * scratch.noise * (2.0 / tube.corners.len() as f32).sqrt();
+        let chains = model.chains.unless_outdone(&own, chance, floor);
+        let spectrum = self.noise.spectrum.map(|spectrum| model.basis.variances(&spectrum));
+        self.smooth_tile(scratch, &chains, spectrum, ROUNDS + 1, variances, out);
+        finish(scratch, &mean, scratch.mean_noise * total(&gains) / self.grid.area() as f32, out);
+    }
+
+    /// A first estimate, from the cosines alone and half of the tubes. Its values stand in for the holes from then on.
+    fn pilot(&mut self, tubes: &[&Tube]) -> Result<Vec<Image>> {
+        let sparse: Vec<&Tube> = tubes.iter().copied().filter(|tube| tube.sparse).collect();
+        let is_holed = |scratch: &mut Scratch, &tube: &&'_ Tube| {
+            self.load(scratch, tube);
+            self.is_partial(&scratch.holes)
+        };
         if self.guess.is_some() {
-            holed.par_iter_mut().enumerate().for_each_init(Scratch::default, |scratch, (tile, holed)| {
-                self.load(scratch, tile);
-                *holed = self.is_partial(&scratch.holes);
-            });
+            let holed: Vec<bool> = sparse.par_iter().map_init(Scratch::default, is_holed).collect();
+            let holed: Vec<&Tube> =
+                sparse.iter().zip(holed).filter(|pair| pair.1).map(|pair| *pair.0).collect();
+            // Blending between rounds lets a hole fill from all the tiles around it.
+            for round in 0..PILOT_REFILLS.rounds {
+                self.guess = Some(self.cosine_pass(&holed, PILOT_REFILLS.error(round))?);
+            }
         }
-        // Blending between rounds lets a hole fill from all the tiles around it.
-        for round in 0..if holed.contains(&true) { PILOT_REFILLS.rounds } else { 0 } {
-            let filled =
-                self.cosine_pass(|tile| holed[tile] && sparse(tile), PILOT_REFILLS.doubt(round), progress)?;
-            self.adopt(&filled);
-        }
-        let pilot = self.cosine_pass(sparse, 0.0, progress)?;
-        self.adopt(&pilot);
+        let pilot = self.cosine_pass(&sparse, 0.0)?;
+        self.guess.iter_mut().for_each(|guess| guess.clone_from(&pilot));
         Ok(pilot)
     }
 
-    /// Takes an estimate as the guess at the holes, wherever it has a value.
-    fn adopt(&mut self, estimate: &Plane) {
-        let guesses = self.guess.iter_mut().flat_map(|guess| &mut guess.values);
-        guesses
-            .zip(&estimate.values)
-            .filter(|(_, value)| **value != 0.0)
-            .for_each(|(guess, value)| *guess = *value);
-    }
-
-    /// Smooths the `chosen` tiles with chains fitted to their noisy cosine coefficients. The filling of
-    /// a hole is taken to err by `doubt` times the tile's variance.
-    fn cosine_pass(
-        &self,
-        chosen: impl Fn(usize) -> bool + Sync,
-        doubt: f32,
-        progress: &Progress,
-    ) -> Result<Plane> {
-        let (frames, area) = (self.plane.frames as f32, self.grid.area());
-        sweep(self.grid, self.plane.frames, chosen, progress, |scratch: &mut Scratch, tile, canvas| {
-            let seen = self.load(scratch, tile);
+    /// Smooths tubes with chains fitted to their noisy cosine coefficients. The filling of a hole is taken
+    /// to have an `error` of so many times the tile's variance.
+    fn cosine_pass(&self, tubes: &[&Tube], error: f32) -> Result<Vec<Image>> {
+        let area = self.grid.area();
+        let work = |scratch: &mut Scratch, tube: &Tube, out: &mut TubeEstimate| {
+            let frames = tube.corners.len() as f32;
+            let seen = self.load(scratch, tube);
             let mean = average(&scratch.pixels);
             subtract(&mut scratch.pixels, &mean);
-            self.cosines.project_all(&mut scratch.latents, &scratch.pixels);
-            let spread = || total(&lagged_products(&scratch.latents, 0)) / (frames * area as f32);
-            let doubt = if doubt > 0.0 { doubt * spread() } else { 0.0 };
-            let noise = (self.noise * (seen - 1.0).max(1e-3) + doubt * (frames - seen)) / frames;
-            let chains = Chains::fit(&scratch.latents, &self.segments, area, noise, PILOT_FLOOR * self.noise);
-            self.smooth_latents(scratch, &self.cosines.vectors, &chains, 1, doubt, false);
-            let threshold = SIGNIFICANT * self.noise / seen;
+            let threshold = self.coloured(SIGNIFICANT * scratch.mean_noise);
             let mut coefficients = self.cosines.project(&mean);
-            coefficients[1..]
-                .iter_mut()
-                .filter(|value| value.powi(2) < threshold)
-                .for_each(|value| *value = 0.0);
-            self.paint(scratch, canvas, &self.cosines.render(&coefficients), None);
-        })
+            let mut kept = 1.0;
+            for k in 1..LANES {
+                let significant = coefficients[k].powi(2) >= threshold[k];
+                coefficients[k] *= f32::from(significant);
+                kept += f32::from(significant);
+            }
+            let level = self.cosines.render(&coefficients);
+            self.cosines.project_all(&mut scratch.latents, &scratch.pixels);
+            let power = || total(&lagged_products(&scratch.latents, 0)) / (frames * area as f32);
+            let error = if error > 0.0 { error * power() } else { 0.0 };
+            let noise =
+                self.coloured((scratch.noise * (seen - 1.0).max(1e-3) + error * (frames - seen)) / frames);
+            let floor = PILOT_FLOOR * scratch.noise;
+            let chains = Chains::fit(&scratch.latents, &scratch.segments, area, Some(&noise), floor);
+            self.smooth_latents(scratch, &chains, self.noise.spectrum, LANES, 1, error, None);
+            transform(&mut out.means, matrix(&self.cosines.vectors), &scratch.latents);
+            finish(scratch, &level, scratch.mean_noise * kept / area as f32, out);
+        };
+        Ok(blend(self.grid, tubes, self.guess.as_ref().unwrap_or(&self.plane), false, self.progress, work)?
+            .means)
     }
 
-    /// Learns a tile's model from the pilot, and leaves its noisy frames loaded.
-    fn learn_tile(&self, scratch: &mut Scratch, tile: usize, pilot: &Plane) -> (Tile, Level) {
-        pilot.gather(self.grid, tile, &mut scratch.pixels);
-        let pilot_mean = average(&scratch.pixels);
-        subtract(&mut scratch.pixels, &pilot_mean);
-        self.cosines.project_all(&mut scratch.latents, &scratch.pixels);
-        let basis = Basis::learn(&mut scratch.latents, self.grid.area(), self.noise, &mut scratch.estimate);
-        let chains = Chains::fit(&scratch.latents, &self.segments, self.grid.area(), 0.0, FLOOR * self.noise);
+    /// Learns a tube's model from the pilot, and leaves its noisy frames loaded.
+    fn learn_tile(
+        &self,
+        scratch: &mut Scratch,
+        tube: &Tube,
+        pilot: &[Image],
+        frames_each: usize,
+    ) -> (Tile, Level) {
+        self.load(scratch, tube);
+        tube.gather(self.grid, pilot, &mut scratch.spare);
+        let pilot_mean = average(&scratch.spare);
+        subtract(&mut scratch.spare, &pilot_mean);
+        scratch.jitter.fit(tube, &pilot_mean, &scratch.spare, scratch.noise);
+        scratch.jitter.add(-1.0, &mut scratch.spare);
+        self.cosines.project_all(&mut scratch.latents, &scratch.spare);
+        let basis = Basis::learn(
+            &mut scratch.latents,
+            self.grid.area(),
+            scratch.noise,
+            frames_each,
+            &mut scratch.spare,
+        );
+        let chains =
+            Chains::fit(&scratch.latents, &scratch.segments, self.grid.area(), None, FLOOR * scratch.noise);
 
         // Wiener's rule for the mean, with the pilot's coefficients for the power of the true ones.
-        let noise = self.noise / self.load(scratch, tile);
+        let noise = self.coloured(scratch.mean_noise);
         let noisy = average(&scratch.pixels);
-        let mut gains =
-            self.cosines.project(&pilot_mean).map(|value| value * value / (value * value + noise));
+        let power = self.cosines.project(&pilot_mean).map(|value| value * value);
+        let mut gains: Lanes = std::array::from_fn(|k| power[k] / (power[k] + noise[k]));
         gains[0] = 1.0;
         let coefficients = self.cosines.project(&noisy);
         let mean = self.cosines.render(&std::array::from_fn(|k| gains[k] * coefficients[k]));
-        (
-            Tile { mean, basis, chains },
-            Level { noisy, variance: noise * total(&gains) / self.grid.area() as f32 },
-        )
+        let variance = scratch.mean_noise * total(&gains) / self.grid.area() as f32;
+        (Tile { mean, basis, chains }, Level { noisy, variance })
     }
 
-    /// Loads a tile's frames and holes. Returns how many frames' worth of pixels were seen, or 1 if fewer.
-    fn load(&self, scratch: &mut Scratch, tile: usize) -> f32 {
-        self.plane.gather(self.grid, tile, &mut scratch.pixels);
+    /// The variance of each cosine under noise of this mean `variance`.
+    fn coloured(&self, variance: f32) -> Lanes {
+        self.noise.spectrum.map_or([variance; LANES], |spectrum| spectrum.map(|share| share * variance))
+    }
+
+    /// Loads a tube's frames, holes and noise. Returns how many frames' worth of pixels were seen, or 1 if fewer.
+    fn load(&self, scratch: &mut Scratch, tube: &Tube) -> f32 {
+        let Range { start, end } = tube.frames();
+        tube.gather(self.grid, &self.plane, &mut scratch.pixels);
+        let inside = self.scenes.iter().filter(|scene| scene.start < end && scene.end > start);
+        scratch.segments.clear();
+        scratch
+            .segments
+            .extend(inside.map(|scene| scene.start.max(start) - start..scene.end.min(end) - start));
+        scratch.noises.clear();
+        scratch.noises.resize(end - start, self.noise.variance);
+        if self.noise.varies() {
+            let levels: Vec<f32> = self.brightness.along(self.grid, tube).collect();
+            for (t, noise) in scratch.noises.iter_mut().enumerate() {
+                let near = &levels[t.saturating_sub(STEADIED)..levels.len().min(t + STEADIED + 1)];
+                let (sum, count) = near
+                    .iter()
+                    .filter(|level| !level.is_nan())
+                    .fold((0.0, 0.0), |(sum, count), level| (sum + level, count + 1.0));
+                *noise = if count > 0.0 { self.noise.at(sum / count) } else { *noise };
+            }
+        }
+        scratch.noise = scratch.noises.iter().sum::<f32>() / (end - start) as f32;
+        if !self.fill_variances.is_empty() {
+            // A filled frame is a measurement too, with errors of its own.
+            tube.gather(self.grid, &self.fill_variances, &mut scratch.spare);
+            for (noise, variances) in scratch.noises.iter_mut().zip(&*scratch.spare) {
+                *noise += variances[..self.grid.area()].iter().copied().fold(f32::INFINITY, f32::min);
+            }
+        }
         scratch.holes.clear();
-        let Some(guess) = &self.guess else { return self.plane.frames as f32 };
-        scratch.holes.extend(scratch.pixels.iter().map(missing_lanes));
-        guess.gather(self.grid, tile, &mut scratch.estimate);
-        scratch.refill();
-        scratch.holes.iter().map(|&holes| 1.0 - self.share(holes)).sum::<f32>().max(1.0)
+        if let Some(guess) = &self.guess {
+            scratch.holes.extend(scratch.pixels.iter().map(missing_lanes));
+            tube.gather(self.grid, guess, &mut scratch.spare);
+            refill(&mut scratch.pixels, &scratch.spare, &scratch.holes);
+        }
+        let seen = ((end - start) as f32 - scratch.holes.iter().map(|&holes| self.share(holes)).sum::<f32>())
+            .max(1.0);
+        scratch.mean_noise = scratch.noise / seen;
+        seen
     }
 
     /// The share of a tile that these holes take.
@@ -268,9 +353,9 @@ impl<'a> Noisy<'a> {
 
     /// The share of holes among the pixels of the tile that touch pixel `k`, itself included.
     fn depth(&self, holes: u64, k: usize) -> f32 {
-        let (height, width) = (self.grid.rows.side, self.grid.columns.side);
+        let width = self.grid.columns.side;
         let around = |at: usize, side: usize| at.saturating_sub(1)..side.min(at + 2);
-        let near = around(k / width, height)
+        let near = around(k / width, self.grid.rows.side)
             .flat_map(|y| around(k % width, width).map(move |x| 1u64 << (y * width + x)))
             .sum::<u64>();
         (holes & near).count_ones() as f32 / near.count_ones() as f32
@@ -281,80 +366,75 @@ impl<'a> Noisy<'a> {
         holes.iter().any(|&holes| holes != 0 && self.share(holes) < 1.0)
     }
 
-    /// Estimates the centred frames in `scratch`. Holes in part of a frame couple the latents, so they
-    /// are refilled in rounds.
+    /// Estimates the centred frames in `scratch` under its basis vectors, in which the noise has this
+    /// `spectrum`. Holes in part of a frame couple the latents, so they are refilled in rounds.
     fn smooth_tile(
         &self,
         scratch: &mut Scratch,
-        vectors: &[Lanes],
         chains: &Chains,
+        spectrum: Option<Lanes>,
         rounds: usize,
         variances: bool,
+        out: &mut TubeEstimate,
     ) {
-        let partial = self.is_partial(&scratch.holes);
-        let spread = total(&chains.variance) / self.grid.area() as f32;
-        for refill in 0..if partial { REFILLS.rounds } else { 0 } {
-            transform(&mut scratch.latents, matrix(vectors).transpose(), &scratch.pixels);
-            self.smooth_latents(scratch, vectors, chains, 1, REFILLS.doubt(refill) * spread, false);
-            scratch.refill();
+        let active = scratch.vectors.len();
+        let power = total(&chains.variance) / self.grid.area() as f32;
+        for round in 0..if self.is_partial(&scratch.holes) { REFILLS.rounds } else { 0 } {
+            transform(&mut scratch.latents, matrix(&scratch.vectors).transpose(), &scratch.pixels);
+            self.smooth_latents(scratch, chains, spectrum, active, 1, REFILLS.error(round) * power, None);
+            transform(&mut out.means, matrix(&scratch.vectors), &scratch.latents);
+            refill(&mut scratch.pixels, &out.means, &scratch.holes);
         }
-        transform(&mut scratch.latents, matrix(vectors).transpose(), &scratch.pixels);
-        self.smooth_latents(scratch, vectors, chains, rounds, 0.0, variances);
+        transform(&mut scratch.latents, matrix(&scratch.vectors).transpose(), &scratch.pixels);
+        out.variances.resize(if variances { scratch.pixels.len() } else { 0 });
+        self.smooth_latents(
+            scratch,
+            chains,
+            spectrum,
+            active,
+            rounds,
+            0.0,
+            variances.then_some(&mut out.variances),
+        );
+        transform(&mut out.means, matrix(&scratch.vectors), &scratch.latents);
         if variances {
             let squares: Vec<Lanes> =
-                vectors.iter().map(|vector| vector.map(|value| value * value)).collect();
-            std::mem::swap(&mut scratch.variances, &mut scratch.latents);
-            transform(&mut scratch.variances, matrix(&squares), &scratch.latents);
+                scratch.vectors.iter().map(|vector| vector.map(|value| value * value)).collect();
+            std::mem::swap(&mut out.variances, &mut scratch.spare);
+            transform(&mut out.variances, matrix(&squares), &scratch.spare);
             // The smoother took the filling for data, so the deeper a pixel lies in a hole, the more
             // of its prior variance it gets back.
             let prior = combine(&squares, &chains.variance);
-            for (variances, &holes) in scratch
-                .variances
-                .iter_mut()
-                .zip(&scratch.holes)
-                .filter(|(_, holes)| self.share(**holes) < 1.0)
-            {
+            for (variances, &holes) in out.variances.iter_mut().zip(&scratch.holes) {
                 set_lanes(holes).for_each(|k| variances[k] += self.depth(holes, k).powi(3) * prior[k]);
             }
         }
     }
 
-    /// Smooths the latents in `scratch` and renders them, given the variance of the errors in its holes.
+    /// Smooths the first `active` latents in `scratch`, given the variance of the `error` in its holes.
+    #[expect(clippy::too_many_arguments)]
     fn smooth_latents(
         &self,
         scratch: &mut Scratch,
-        vectors: &[Lanes],
         chains: &Chains,
+        spectrum: Option<Lanes>,
+        active: usize,
         rounds: usize,
-        doubt: f32,
-        variances: bool,
+        error: f32,
+        mut variances: Option<&mut Series>,
     ) {
-        let Scratch { holes, latents, smoother, .. } = scratch;
-        let precision = |frame: usize| {
+        let Scratch { holes, noises, segments, latents, precisions, smoother, .. } = scratch;
+        precisions.clear();
+        precisions.extend(noises.iter().enumerate().map(|(frame, noise)| {
             let share = holes.get(frame).map_or(0.0, |&holes| self.share(holes));
-            (1.0 - share) / (self.noise + share * doubt)
-        };
-        scratch.variances.resize(if variances { latents.len() } else { 0 });
-        for segment in &self.segments {
-            let precisions: Vec<f32> = segment.clone().map(precision).collect();
-            let variances = variances.then(|| &mut scratch.variances[segment.clone()]);
-            smoother.run(
-                chains,
-                vectors.len(),
-                &mut latents[segment.clone()],
-                &precisions,
-                rounds,
-                variances,
-            );
-        }
-        transform(&mut scratch.estimate, matrix(vectors), latents);
-    }
-
-    /// Blends in the estimate about `mean`, and the variances if that of the mean is given.
-    fn paint(&self, scratch: &Scratch, canvas: &mut Canvas, mean: &Lanes, variance: Option<f32>) {
-        canvas.add(0, &scratch.estimate, mean);
-        if let Some(variance) = variance {
-            canvas.add(self.plane.frames, &scratch.variances, &ZERO.map(|_| variance));
+            (1.0 - share) / (noise + share * error)
+        }));
+        let lanes = spectrum.map_or([1.0; LANES], |spectrum| spectrum.map(f32::recip));
+        smoother.freedom.clear();
+        for segment in &*segments {
+            let sensor = Sensor { frames: &precisions[segment.clone()], lanes: &lanes };
+            let variances = variances.as_mut().map(|variances| &mut variances[segment.clone()]);
+            smoother.run(chains, active, &mut latents[segment.clone()], sensor, rounds, variances);
         }
     }
 }
@@ -365,12 +445,19 @@ struct Level {
     variance: f32,
 }
 
-impl Scratch {
-    /// Copies the estimate into the holes.
-    fn refill(&mut self) {
-        for ((pixels, estimate), &holes) in self.pixels.iter_mut().zip(self.estimate.iter()).zip(&self.holes)
-        {
-            set_lanes(holes).for_each(|k| pixels[k] = estimate[k]);
-        }
+/// Completes an estimate with its `mean`, in which this `variance` is left. Its weight falls with the share
+/// of the noise that it lets through.
+fn finish(scratch: &Scratch, mean: &Lanes, variance: f32, out: &mut TubeEstimate) {
+    subtract(&mut out.means, &mean.map(|value| -value));
+    out.variances.iter_mut().flatten().for_each(|own| *own += variance);
+    let constant = 1.0 + LANES as f32 * variance / scratch.noise;
+    out.weights.clear();
+    out.weights.extend(scratch.smoother.freedom.iter().map(|freedom| 1.0 / (constant + freedom)));
+}
+
+/// Copies an estimate into the holes.
+fn refill(pixels: &mut [Lanes], estimate: &[Lanes], holes: &[u64]) {
+    for ((pixels, estimate), &holes) in pixels.iter_mut().zip(estimate).zip(holes) {
+        set_lanes(holes).for_each(|k| pixels[k] = estimate[k]);
     }
 }

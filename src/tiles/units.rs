@@ -3,20 +3,23 @@
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use super::blend::Estimate;
 use super::clipping::unclip;
 use super::grid::Grid;
 use super::lanes;
-use super::plane::Plane;
 use crate::error::{Error, Result};
+use crate::flow::Image;
 use crate::linalg::vectorised;
 use crate::sequence::{Depth, Scalar, Sequence, Values, describe_shape, with_values};
 
 /// Brightness and two colour differences: an orthonormal basis in which real colours are nearly independent.
-const OPPONENTS: [[f64; 3]; 3] = [
-    [0.577_350_269_189_625_8; 3],
-    [std::f64::consts::FRAC_1_SQRT_2, 0.0, -std::f64::consts::FRAC_1_SQRT_2],
-    [0.408_248_290_463_863, -0.816_496_580_927_726, 0.408_248_290_463_863],
+const OPPONENTS: [[f32; 3]; 3] = [
+    [0.577_350_26; 3],
+    [std::f32::consts::FRAC_1_SQRT_2, 0.0, -std::f32::consts::FRAC_1_SQRT_2],
+    [0.408_248_3, -0.816_496_6, 0.408_248_3],
 ];
+/// The share of the variance of Y, Cb and Cr that reaches red, green and blue, once enlarged bilinearly.
+const PLANAR_SHARES: [f32; 3] = [1.0, 0.43, 0.33];
 /// The least noise, in units of the scale: a hundred times the rounding of single precision.
 const LEAST_NOISE: f64 = 1e-5;
 /// The furthest that a value may lie from a model's offset, in units of its scale.
@@ -33,6 +36,9 @@ pub(super) struct Units {
     pub scale: f64,
     /// Whether the planes are opponent colours. Otherwise they are the channels.
     opponent: bool,
+    /// If a frame is a video's own planes, which are taken as they are, the levels of red, green or blue to one of theirs.
+    #[serde(skip)]
+    planar: Option<f32>,
 }
 
 /// The least and the greatest value of a sequence that is not NaN, and whether any is.
@@ -99,7 +105,9 @@ impl Units {
         let offset = crate::linalg::quantile(sample, 0.5);
         let scale =
             [(high - offset).max(offset - low), offset.abs(), 1.0].into_iter().find(|&scale| scale > 0.0);
-        let units = Self { shape, offset, scale: scale.unwrap_or(1.0), opponent };
+        let video = clips[0].source.video.as_ref().filter(|video| video.planar);
+        let planar = video.map(|video| if video.full_range { 1.0 } else { 255.0 / 219.0 });
+        let units = Self { shape, offset, scale: scale.unwrap_or(1.0), opponent, planar };
         units.check().map(|()| units)
     }
 
@@ -145,94 +153,127 @@ impl Units {
         rounding.max(LEAST_NOISE)
     }
 
-    /// The values in `plane` of a run of whole pixels.
-    #[inline(always)]
-    pub fn read<T: Scalar>(&self, pixels: &[T], plane: usize, out: &mut [f32]) {
-        let standard = |value: T| (value.into() - self.offset) * (1.0 / self.scale);
-        if self.opponent {
-            let mix = OPPONENTS[plane];
-            for (slot, pixel) in out.iter_mut().zip(pixels.as_chunks::<3>().0) {
-                *slot = (mix[0] * standard(pixel[0])
-                    + mix[1] * standard(pixel[1])
-                    + mix[2] * standard(pixel[2])) as f32;
+    pub fn planes(&self) -> usize {
+        if self.planar.is_some() { 3 } else { self.shape[2] }
+    }
+
+    /// Whether the first plane is the brightness of the others too.
+    pub fn is_colour(&self) -> bool {
+        self.opponent || self.planar.is_some()
+    }
+
+    /// The first plane's value where every channel has this one.
+    pub fn brightness(&self, value: f64) -> f32 {
+        ((value - self.offset) / self.scale * if self.opponent { 3f64.sqrt() } else { 1.0 }) as f32
+    }
+
+    /// The root mean square in the input's units, given the variance in each plane.
+    pub fn deviation(&self, variances: impl Iterator<Item = f32>) -> f64 {
+        let mean = match self.planar {
+            Some(gain) => {
+                gain * gain
+                    * variances.zip(PLANAR_SHARES).map(|(variance, share)| share * variance).sum::<f32>()
             }
-        } else if self.shape[2] == 1 {
-            out.iter_mut().zip(pixels).for_each(|(slot, &value)| *slot = standard(value) as f32);
-        } else {
-            out.iter_mut()
-                .zip(pixels.chunks_exact(self.shape[2]))
-                .for_each(|(slot, pixel)| *slot = standard(pixel[plane]) as f32);
+            None => variances.sum::<f32>() / self.planes() as f32,
+        };
+        self.scale * f64::from(mean).sqrt()
+    }
+
+    /// Where a plane starts in a frame, its height and its width.
+    fn extent(&self, plane: usize) -> [usize; 3] {
+        let [rows, width, _] = self.shape;
+        let height = rows * 2 / 3;
+        match plane {
+            _ if self.planar.is_none() => [plane, rows, width],
+            0 => [0, height, width],
+            _ => [height * width * (plane + 3) / 4, height / 2, width / 2],
         }
     }
 
-    /// One plane of the clips, end to end.
-    pub fn split(&self, clips: &[Sequence], plane: usize) -> Plane {
-        let ([height, width, channels], frames) = (self.shape, clips.iter().map(Sequence::len).sum());
-        let mut out = Plane::of_size(height, width, frames);
-        out.values.par_chunks_mut(frames * out.pitch).enumerate().for_each(|(y, row)| {
-            let mut lines = row.chunks_exact_mut(out.pitch);
-            for clip in clips {
-                with_values!(clip.values(), values => vectorised!(for (frame, line) in values.chunks_exact(clip.width()).zip(&mut lines) {
-                    self.read(&frame[y * width * channels..][..width * channels], plane, line);
-                }));
-            }
-        });
-        out
+    /// One plane of each frame.
+    pub fn split(&self, frames: &Sequence, plane: usize) -> Vec<Image> {
+        fn read<T: Scalar>(units: &Units, frame: &[T], plane: usize) -> Image {
+            let [start, height, width] = units.extent(plane);
+            let mut image = Image::zeros(height, width);
+            let slots = image.values.iter_mut();
+            let standard = |value: T| ((value.into() - units.offset) * (1.0 / units.scale)) as f32;
+            vectorised!(if units.opponent {
+                let mix = OPPONENTS[plane];
+                for (slot, &[red, green, blue]) in slots.zip(frame.as_chunks().0) {
+                    *slot = mix[0] * standard(red) + mix[1] * standard(green) + mix[2] * standard(blue);
+                }
+            } else if units.shape[2] == 1 {
+                slots.zip(&frame[start..]).for_each(|(slot, &value)| *slot = standard(value));
+            } else {
+                slots
+                    .zip(frame.chunks_exact(units.shape[2]))
+                    .for_each(|(slot, pixel)| *slot = standard(pixel[plane]));
+            });
+            image
+        }
+        with_values!(frames.values(), values => {
+            values.par_chunks_exact(frames.width()).map(|frame| read(self, frame, plane)).collect()
+        })
     }
 
-    /// The estimate of `input`, from the first frames of `planes`, with the bias taken out that
-    /// clipping gives to noise of this standard deviation. If the planes go on with as many frames of
-    /// variances, the standard deviations too.
+    /// The estimate of `input`, without the bias that clipping gives to noise with these deviations
+    /// `at_limits`, and its standard deviations if the planes have variances.
     pub fn join(
         &self,
-        planes: &[Plane],
+        planes: &[Estimate],
         input: &Sequence,
-        noise: f64,
+        at_limits: [Option<f64>; 2],
     ) -> Result<(Sequence, Option<Sequence>)> {
         let frames = |variances: bool| {
             let values = match input.values().depth() {
-                Depth::F64 => self.assemble::<f64>(planes, input, noise, variances),
-                _ => self.assemble::<f32>(planes, input, noise, variances),
+                Depth::F64 => self.assemble::<f64>(planes, input, at_limits, variances),
+                _ => self.assemble::<f32>(planes, input, at_limits, variances),
             };
             let mut source = input.source.clone();
             source.depth = input.pixel_depth().or(source.depth);
             Sequence::new(values, input.shape()).map(|frames| frames.with_source(source))
         };
-        Ok((frames(false)?, (planes[0].frames > input.len()).then(|| frames(true)).transpose()?))
+        Ok((frames(false)?, (!planes[0].variances.is_empty()).then(|| frames(true)).transpose()?))
     }
 
-    fn assemble<T: Scalar>(&self, planes: &[Plane], input: &Sequence, noise: f64, variances: bool) -> Values {
-        let ([_, width, channels], first) = (self.shape, if variances { input.len() } else { 0 });
+    fn assemble<T: Scalar>(
+        &self,
+        planes: &[Estimate],
+        input: &Sequence,
+        at_limits: [Option<f64>; 2],
+        variances: bool,
+    ) -> Values {
+        let own = |value: f32| match variances {
+            true => T::nearest(self.scale * f64::from(value.max(0.0).sqrt())),
+            false => T::nearest(self.offset + self.scale * f64::from(value)),
+        };
         let mut out = vec![T::zeroed(); input.len() * input.width()];
         out.par_chunks_mut(input.width()).enumerate().for_each(|(t, frame)| {
-            let mut sums = vec![0.0; width * channels];
-            vectorised!(for (y, line) in frame.chunks_exact_mut(width * channels).enumerate() {
-                sums.fill(0.0);
-                for (index, plane) in planes.iter().enumerate() {
-                    let values = plane.line(y, first + t).iter().map(|&value| f64::from(value));
-                    if self.opponent {
-                        let mix =
-                            OPPONENTS[index].map(|weight| if variances { weight * weight } else { weight });
-                        for (pixel, value) in sums.as_chunks_mut::<3>().0.iter_mut().zip(values) {
-                            *pixel = std::array::from_fn(|channel| pixel[channel] + mix[channel] * value);
-                        }
-                    } else {
-                        sums.chunks_exact_mut(channels)
-                            .zip(values)
-                            .for_each(|(pixel, value)| pixel[index] = value);
-                    }
+            let values = |plane: usize| {
+                &if variances { &planes[plane].variances } else { &planes[plane].means }[t].values
+            };
+            vectorised!(if self.opponent {
+                let mix =
+                    OPPONENTS.map(|row| row.map(|weight| if variances { weight * weight } else { weight }));
+                let sources = values(0).iter().zip(values(1)).zip(values(2));
+                for (pixel, ((a, b), c)) in frame.as_chunks_mut::<3>().0.iter_mut().zip(sources) {
+                    (0..3).for_each(|k| pixel[k] = own(mix[0][k] * a + mix[1][k] * b + mix[2][k] * c));
                 }
-                for (slot, sum) in line.iter_mut().zip(&sums) {
-                    *slot = T::nearest(if variances {
-                        self.scale * sum.max(0.0).sqrt()
-                    } else {
-                        self.offset + self.scale * sum
-                    });
+            } else {
+                for plane in 0..planes.len() {
+                    let slots = frame[self.extent(plane)[0]..].iter_mut();
+                    match self.shape[2] {
+                        1 => slots.zip(values(plane)).for_each(|(slot, &value)| *slot = own(value)),
+                        step => slots
+                            .step_by(step)
+                            .zip(values(plane))
+                            .for_each(|(slot, &value)| *slot = own(value)),
+                    }
                 }
             })
         });
         if !variances {
-            unclip(&mut out, input, noise);
+            unclip(&mut out, input, at_limits);
         }
         out.into()
     }

@@ -23,7 +23,7 @@ pub(super) fn is_high_definition(width: usize, height: usize) -> bool {
 }
 
 /// The matrix as ffmpeg's scaler names it, if that can apply it.
-fn scaler_matrix(tag: &str) -> Option<&'static str> {
+pub(super) fn scaler_matrix(tag: &str) -> Option<&'static str> {
     match tag {
         "bt709" => Some("bt709"),
         "smpte170m" | "bt470bg" => Some("bt601"),
@@ -35,6 +35,12 @@ fn scaler_matrix(tag: &str) -> Option<&'static str> {
 }
 
 impl Container {
+    /// Whether it stores 4:2:0 planes under any tags.
+    #[cfg(feature = "cli")]
+    pub fn takes_planes(self) -> bool {
+        matches!(self, Self::Mp4 | Self::Mov | Self::Webm)
+    }
+
     /// The widest pixels that it takes of frames from this `video`.
     pub fn deepest(self, video: &Video) -> Depth {
         if self == Self::Mkv || (video.deep && self != Self::Avi) { Depth::U16 } else { Depth::U8 }
@@ -94,10 +100,10 @@ impl Container {
             let matrix = own.or(wide).filter(|_| self != Self::Avi).unwrap_or(guessed);
             let range = if video.full_range && self != Self::Avi { "pc" } else { "tv" };
             let layout = if raster.depth == Depth::U8 { "yuv420p" } else { "yuv420p10le" };
-            filters.push(format!(
+            filters.extend((!video.planar).then(|| format!(
                 "scale=out_color_matrix={}:out_range={range}:interl=-1:flags=bicubic+accurate_rnd,format={layout}",
                 scaler_matrix(matrix).unwrap_or_default()
-            ));
+            )));
             tags += &format!(":colorspace={matrix}:range={range}");
         }
         let [wide, high] = video.aspect.unwrap_or([1, 1]);

@@ -18,15 +18,31 @@ use crate::sequence::{Depth, Sequence, Sound, Source, Stamps, Video, count};
 /// A codec shows a frame within so many packets of reading it.
 const MOST_REORDERED: usize = 32;
 
-pub(in crate::io) fn read(path: &Path, options: &ReadOptions, progress: &Progress) -> Result<Clip> {
+/// The form in which ffmpeg gives frames.
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    Pixels { bt709: bool },
+    Planes,
+}
+
+/// With `planes`, frames are the codec's own planes if those are plain.
+pub(in crate::io) fn read(
+    path: &Path,
+    options: &ReadOptions,
+    planes: bool,
+    progress: &Progress,
+) -> Result<Clip> {
     let name = path.display().to_string();
     // Most clips need nothing that the probe tells, so the two programs start side by side.
-    let eager = options.start.is_none().then(|| start_decoder(path, &name, i64::MIN, false)).transpose()?;
-    let probe = probe(path, &name)?;
+    let usual = if planes { Form::Planes } else { Form::Pixels { bt709: false } };
+    let eager = options.start.is_none().then(|| start_decoder(path, &name, i64::MIN, usual)).transpose()?;
+    let mut probe = probe(path, &name)?;
+    probe.video.planar = planes && probe.plain_planes;
+    let form = if probe.video.planar { Form::Planes } else { Form::Pixels { bt709: probe.untagged_hd } };
     let wanted_from = wanted_from(path, &name, options, &probe)?;
-    let job = match eager.filter(|_| !probe.untagged_hd) {
+    let job = match eager.filter(|_| form == usual) {
         Some(job) => job,
-        None => start_decoder(path, &name, wanted_from, probe.untagged_hd)?,
+        None => start_decoder(path, &name, wanted_from, form)?,
     };
     if probe.has_subtitles {
         progress.note(&format!("{name}: its subtitles are not carried into results"));
@@ -94,24 +110,39 @@ fn wanted_from(path: &Path, name: &str, options: &ReadOptions, probe: &Probe) ->
     Ok(((seconds - 2.0 * probe.rate.map_or(1.0, f64::recip)) * 1e6) as i64)
 }
 
-fn start_decoder(path: &Path, name: &str, wanted_from: i64, bt709: bool) -> Result<Job> {
+fn start_decoder(path: &Path, name: &str, wanted_from: i64, form: Form) -> Result<Job> {
     let threads = rayon::current_num_threads().min(16).to_string();
     let select =
         if wanted_from > i64::MIN { format!("select='gte(pts,{wanted_from})',") } else { String::new() };
-    let matrix = if bt709 { "bt709" } else { "auto" };
     // The default conversion darkens by a level or more. Of the formats, ffmpeg picks the one that
-    // loses least, and each PAM header carries the true frame size.
-    let filters = format!(
-        "settb=AVTB,showinfo=checksum=0,{select}\
-         scale=in_color_matrix={matrix}:interl=-1:flags=bilinear+accurate_rnd+full_chroma_int,\
-         format=gray|gray16be|rgb24|rgb48be"
-    );
+    // loses least, and each header carries the true frame size.
+    let (codec, scale) = match form {
+        Form::Planes => ("pgmyuv", "in_range=tv:out_range=tv,format=yuv420p".into()),
+        Form::Pixels { bt709 } => {
+            let matrix = if bt709 { "bt709" } else { "auto" };
+            let flags = "bilinear+accurate_rnd+full_chroma_int";
+            (
+                "pam",
+                format!(
+                    "in_color_matrix={matrix}:interl=-1:flags={flags},format=gray|gray16be|rgb24|rgb48be"
+                ),
+            )
+        }
+    };
+    let filters = format!("settb=AVTB,showinfo=checksum=0,{select}scale={scale}");
     let mut command = ffmpeg::command("ffmpeg");
     command.args(["-v", "repeat+level+info", "-nostats", "-nostdin", "-copyts"]);
     command.args(["-threads", &threads, "-filter_threads", &threads]);
     command.args(ffmpeg::input(path)).args(["-map", "0:V:0", "-vf", &filters, "-fps_mode", "passthrough"]);
-    command.args(["-c:v", "pam", "-threads", "1", "-f", "image2pipe", "pipe:1"]);
+    command.args(["-c:v", codec, "-threads", "1", "-f", "image2pipe", "pipe:1"]);
     Job::start(command.stdout(Stdio::piped()), name)
+}
+
+/// A frame that has its colour planes side by side, with one after the other.
+fn planes_in_turn(frame: &Sequence) -> Result<Sequence> {
+    let (luma, chroma) = frame.values().bytes().split_at(frame.width() * 2 / 3);
+    let lines = |first: usize| chroma.chunks(frame.shape()[1].div_ceil(2)).skip(first).step_by(2);
+    frame.with_values([luma].into_iter().chain(lines(0)).chain(lines(1)).collect::<Vec<_>>().concat())
 }
 
 /// Frames, each with its time in seconds from the clip's first.
@@ -205,7 +236,8 @@ impl Iterator for Decoder {
                     }
                 }
                 self.job = Some(job);
-                return Some(Ok((frame, self.latest)));
+                let frame = if self.probe.video.planar { planes_in_turn(&frame) } else { Ok(frame) };
+                return Some(frame.map(|frame| (frame, self.latest)));
             }
             Ok(None) => None,
             Err(error @ Error::Data(_)) => Some(error),

@@ -23,6 +23,7 @@ fn number(id: u32, value: u64) -> Vec<u8> {
 /// Starts a stream of so many frames a second, whose clock counts microseconds.
 pub(super) fn write_header(out: &mut impl Write, raster: &Raster, rate: f64) -> io::Result<()> {
     let layout: &[u8] = match (raster.channels, raster.depth) {
+        _ if raster.planar => b"I420",
         (1, Depth::U8) => b"Y800",
         (1, _) => b"Y1\x00\x10",
         (_, Depth::U8) => b"RGB\x18",

@@ -5,7 +5,7 @@ use std::process::Stdio;
 
 use serde_json::Value;
 
-use super::container::is_high_definition;
+use super::container::{is_high_definition, scaler_matrix};
 use super::ffmpeg::{self, Job};
 use crate::error::{Error, Result};
 use crate::io::pace::rate_of;
@@ -28,6 +28,8 @@ pub(super) struct Probe {
     pub video: Video,
     /// Whether the matrix is not stated, and is BT.709 by the picture's size.
     pub untagged_hd: bool,
+    /// Whether its planes could be written back as they are: 8 bits, 4:2:0 with even sides, and no fields.
+    pub plain_planes: bool,
     pub tracks: Vec<Track>,
     pub has_subtitles: bool,
 }
@@ -105,6 +107,10 @@ pub(super) fn probe(path: &Path, name: &str) -> Result<Probe> {
         states_end: own_duration.is_some(),
         frames,
         regular: avi,
+        plain_planes: matches!(stream["pix_fmt"].as_str(), Some("yuv420p" | "yuvj420p"))
+            && (width | height) % 2 == 0
+            && video.top_field_first.is_none()
+            && video.matrix.as_deref().and_then(scaler_matrix).is_some(),
         video,
         untagged_hd,
         tracks: streams.iter().filter(|stream| stream["codec_type"] == "audio").map(track).collect(),
@@ -154,6 +160,7 @@ fn video_of(stream: &Value) -> Video {
         transfer: tag(&stream["color_transfer"]),
         full_range: stream["color_range"] == "pc",
         deep: false,
+        planar: false,
         aspect: aspect.map(|[wide, high]| if quarter_turns % 2 == 1 { [high, wide] } else { [wide, high] }),
         top_field_first: top_field_first.filter(|_| quarter_turns == 0),
     }
