@@ -47,7 +47,12 @@ pub struct Tracker {
 impl Model {
     /// A tracker at the start of a sequence.
     pub fn tracker(&self) -> Result<Tracker> {
-        let run = self.whole().is_ok().then(|| self.start(Purpose::Filtering)).transpose()?.map(|run| (run, Clock::default()));
+        let run = self
+            .whole()
+            .is_ok()
+            .then(|| self.start(Purpose::Filtering))
+            .transpose()?
+            .map(|run| (run, Clock::default()));
         Ok(Tracker {
             model: self.clone(),
             with_std: false,

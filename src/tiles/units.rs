@@ -250,7 +250,8 @@ impl Units {
         let mut out = vec![T::zeroed(); input.len() * input.width()];
         out.par_chunks_mut(input.width()).enumerate().for_each(|(t, frame)| {
             let values = |plane: usize| {
-                &if variances { &planes[plane].variances } else { &planes[plane].means }[t].values
+                let Estimate { means, variances: others } = &planes[plane];
+                if variances { &others[t].values } else { &means[t].values }
             };
             vectorised!(if self.opponent {
                 let mix =

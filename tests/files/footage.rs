@@ -199,3 +199,22 @@ fn a_lower_quality_gives_a_smaller_file() {
     }
     scratch.fails("convert in.mkv --quality 50 -o a.npy", "--quality");
 }
+
+#[test]
+#[ignore = "needs ffmpeg"]
+fn smoothing_a_video_in_its_own_planes_keeps_its_colours_and_says_what_it_found() {
+    let scratch = Scratch::new();
+    for layout in ["yuv420p", "yuvj420p"] {
+        let bars = "-f lavfi -i smptebars=s=96x66:d=1";
+        scratch.ffmpeg(&format!("-y {bars} -crf 1 -pix_fmt {layout} clean.mp4"));
+        scratch.ffmpeg(&format!("-y {bars} -vf noise=alls=12:allf=t -crf 1 -pix_fmt {layout} noisy.mp4"));
+        let notes = scratch.command("smooth noisy.mp4 --quality 100 -o out.mp4").output().unwrap().stderr;
+        assert!(String::from_utf8_lossy(&notes).contains("found noise of"));
+        let [clean, noisy, out] =
+            ["clean.mp4", "noisy.mp4", "out.mp4"].map(|name| io::read(scratch.path(name)).unwrap());
+        let errors = [&noisy, &out].map(|frames| framefold::scenes::error(frames, &clean));
+        assert!(errors[1] < 0.35 * errors[0], "{layout}: {errors:?}");
+    }
+    scratch.succeeds("convert clean.mp4 --speed 0.4 -o slow.mp4");
+    assert_eq!(io::read(scratch.path("slow.mp4")).unwrap().len(), 63);
+}

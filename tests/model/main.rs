@@ -16,3 +16,4 @@ mod series;
 mod smoothing;
 mod support;
 mod textures;
+mod video;

@@ -2,4 +2,6 @@
 
 mod denoising;
 mod model;
+mod motion;
 mod scene;
+mod sensors;

@@ -67,3 +67,22 @@ pub fn cleaned(frames: &Sequence) -> Smoothed {
 pub fn assert_within(value: f64, low: f64, high: f64) {
     assert!((low..=high).contains(&value), "{value} is outside {low}..{high}");
 }
+
+/// A view of fine, fixed detail that pans by `speed` pixels a frame across, and half that down.
+pub fn panning(frames: usize, shape: &[usize], speed: f64) -> Sequence {
+    let mut rng = StdRng::seed_from_u64(7);
+    let waves: Vec<[f64; 3]> = (0..40)
+        .map(|index| {
+            let frequency = 0.1 + 0.04 * f64::from(index);
+            let (down, across) = rng.random_range(0.0..6.3f64).sin_cos();
+            [frequency * down, frequency * across, rng.random_range(0.0..6.3)]
+        })
+        .collect();
+    paint(frames, shape, |t, y, x, c| {
+        let wave = |&[down, across, phase]: &[f64; 3]| {
+            (down * (y + 0.5 * speed * t) + across * (x + speed * t) + phase).sin()
+                / (down.hypot(across) + 0.4)
+        };
+        128.0 + (5.0 - c) * waves.iter().map(wave).sum::<f64>()
+    })
+}
