@@ -113,7 +113,7 @@ impl Image {
     /// With each hole spanned by a membrane: a coarser copy gives the start, and relaxation the rest.
     /// An image with no pixels becomes zero.
     pub fn inpainted(&self) -> Self {
-        self.relaxed(8)
+        self.relaxed(12)
     }
 
     /// A coarser copy has a quarter of the pixels, and is given twice the `sweeps`.

@@ -60,8 +60,9 @@ impl Model {
         let mut periods: Vec<f64> = chains.filter_map(|chain| chain.period).collect();
         periods.sort_by(f64::total_cmp);
         periods.dedup();
-        // Some frames in a row are enough to measure it.
-        let first = (0..self.frames.len().min(16))
+        // Some frames in a row are enough to measure it, and large ones need fewer.
+        let enough = ((1 << 23) / self.shape().iter().product::<usize>()).clamp(2, 16);
+        let first = (0..self.frames.len().min(enough))
             .map(|index| Sequence::new(self.frames.frame(index)?, self.shape()));
         let measured = || noise_level(&Sequence::concat(&first.collect::<Result<Vec<_>>>()?)?);
         Summary {

@@ -28,7 +28,7 @@ use crate::error::{Error, Result};
 use crate::generator::Refiner;
 use crate::progress::Progress;
 use crate::sequence::{Preparation, Sequence, Values};
-use crate::tiles::{Tiles, innovation};
+use crate::tiles::{Tiles, predict_better};
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -99,9 +99,7 @@ impl Model {
         }
         let mut outcome = fit::fit(&sequences, settings, goal)?;
         if goal == Goal::Anything && settings.names_only("budget") && !outcome.whole.basis.keeps_channels() {
-            // What no blend of training frames holds of a held-out frame, against what tiles cannot foresee.
-            outcome.settings.tiles =
-                innovation(&outcome.frames).is_some_and(|own| own < outcome.whole.noise());
+            outcome.settings.tiles = predict_better(&outcome.frames, outcome.whole.noise());
         }
         Self::new(Body::Whole(Box::new(outcome.whole)), outcome.settings, &sequences, outcome.frames)
     }

@@ -40,7 +40,7 @@ use serde::{Deserialize, Serialize};
 pub use denoiser::{Denoiser, Smoothed, denoise};
 pub use filter::{Filtered, TileState};
 pub(crate) use grid::Grid;
-pub(crate) use remainder::{filter_remainder, innovation, remainder_windows, smooth_remainder};
+pub(crate) use remainder::{filter_remainder, predict_better, remainder_windows, smooth_remainder};
 pub use window::noise_level;
 
 use crate::error::{Error, Result};

@@ -39,15 +39,15 @@ pub(super) struct Noise {
     curve: Vec<[f32; 2]>,
     /// Its mean is 1. There is none if the noise is white.
     pub spectrum: Option<Lanes>,
-    /// The correlation of the noise in successive frames.
-    pub persistence: f32,
+    /// Whether it is carried from frame to frame.
+    pub persists: bool,
     /// The mean variance over the clip.
     pub variance: f32,
 }
 
 impl Noise {
     pub fn white(variance: f32) -> Self {
-        Self { curve: vec![[0.0, variance]], spectrum: None, persistence: 0.0, variance }
+        Self { curve: vec![[0.0, variance]], spectrum: None, persists: false, variance }
     }
 
     pub fn at(&self, brightness: f32) -> f32 {
@@ -131,37 +131,47 @@ impl Survey<'_> {
             .iter()
             .map(|f| ((8.0 * f).round() as usize).div_ceil(2).min(BANDS - 1))
             .collect();
-        // Every frame of every tube has the same chance. The golden ratio keeps the choice from falling into step with them.
-        let ends: Vec<usize> =
-            self.tubes.iter().scan(0, |end, tube| Some(*end += tube.corners.len()).map(|()| *end)).collect();
-        let all = ends[ends.len() - 1];
-        let count = sites.min(all.div_ceil(2));
-        let start = |index: usize| {
-            let tube = ends.partition_point(|&end| end <= index * all / count);
-            let length = self.tubes[tube].corners.len();
-            let room = length.saturating_sub(if length > 2 * LAG { LAG + RUN } else { RUN }).max(1);
-            (tube, ((index as f64 * 0.618_034).fract() * room as f64) as usize)
-        };
-        let starts: Vec<(usize, usize)> = (0..count).map(start).collect();
-        let survey = |alone: bool| -> Vec<Site> {
-            let site = |pixels: &mut Series, &(tube, start): &(usize, usize)| {
-                self.site(&self.tubes[tube].part(start, 2 * LAG), alone, &cosines, &band_of, pixels)
+        let (resting, starts): (Vec<_>, Vec<_>) =
+            self.starts(sites).into_par_iter().partition(|(_, part)| self.rests(part, 1));
+        // Noise never rests. A place that never changes at all is a border or a caption, and says nothing.
+        let resting =
+            resting.iter().filter(|(tube, _)| !self.rests(tube, tube.corners.len().div_ceil(LAG))).count();
+        if resting > starts.len() {
+            return Some(Noise::white(0.0));
+        }
+        let survey = |starts: &[(&Tube, Tube)], alone: bool| -> Vec<Site> {
+            let site = |pixels: &mut Series, (_, part): &(_, Tube)| {
+                self.site(part, alone, &cosines, &band_of, pixels)
             };
             starts.par_iter().with_min_len(32).map_init(Series::default, site).flatten_iter().collect()
         };
+        let mut sites = survey(&starts, false);
         // With no change between frames, the picture itself is measured.
-        let mut sites = Some(survey(false)).filter(|sites| !sites.is_empty()).unwrap_or_else(|| survey(true));
+        if sites.is_empty()
+            && self
+                .plane
+                .iter()
+                .all(|image| image.is_lost() || is_same(image, &self.plane[self.plane.len() - 1]))
+        {
+            sites = survey(&self.starts(SITES / 8), true);
+        }
         sites.sort_by(|a, b| a.brightness.total_cmp(&b.brightness));
         let near = calm(sites.iter().filter_map(|site| site.near))?;
         let far = calm(sites.iter().filter_map(|site| site.far)).unwrap_or(near);
         let renewed = renewed(&sites);
-        let persists = ALIKE * ALIKE * renewed < 1.0;
-        let is_white = near.each[LOW + 1] < ALIKE * near.each[BANDS - 1];
-        let lasting = if persists { far } else { near };
+        let is_level =
+            |a: usize, b: usize, ratio: f32| (1.0 / ratio..ratio).contains(&(far.each[a] / far.each[b]));
+        // What persists may be the picture, unless it is nearly white, and changes faster than a random walk.
+        let persists = ALIKE * ALIKE * renewed < 1.0
+            && is_level(1, 2, PLATEAU)
+            && is_level(1, BANDS - 2, PLATEAU.powi(3))
+            && far.low < LAG as f32 * near.low;
         // What is new in every frame is hardly the picture, even if its spectrum slopes.
-        let plateau = if far.low < ALIKE * near.low { PLATEAU * PLATEAU } else { PLATEAU };
+        let is_new = sites.iter().any(|site| site.far.is_some()) && far.low < ALIKE * ALIKE * near.low;
+        let slopes = near.each[LOW + 1] > ALIKE * near.each[BANDS - 1];
         let smeared =
-            self.grid.area() == LANES && (persists || !is_white) && far.each[1] < plateau * far.each[2];
+            self.grid.area() == LANES && (persists || (is_new && slopes && is_level(1, 2, PLATEAU.powi(2))));
+        let lasting = if persists { far } else { near };
         if self.as_white || !smeared {
             return Some(by_brightness(&sites, |site| site.near, &near));
         }
@@ -170,8 +180,41 @@ impl Survey<'_> {
         let mean = total(&shape) / LANES as f32;
         let noise = by_brightness(&sites, |site| site.far.filter(|_| persists).or(site.near), &lasting)
             .scaled(mean, 0.0);
-        let persistence = if persists { 1.0 - renewed } else { 0.0 };
-        Some(Noise { spectrum: Some(shape.map(|share| (share / mean).max(1e-3))), persistence, ..noise })
+        Some(Noise { spectrum: Some(shape.map(|share| (share / mean).max(1e-3))), persists, ..noise })
+    }
+
+    /// Parts of tubes, each with the whole. Every frame of every tube has the same chance, and the golden
+    /// ratio keeps the choice from falling into step with them.
+    fn starts(&self, count: usize) -> Vec<(&Tube, Tube)> {
+        let mut ends: Vec<usize> = self.tubes.iter().map(|tube| tube.corners.len()).collect();
+        (1..ends.len()).for_each(|index| ends[index] += ends[index - 1]);
+        let all = ends[ends.len() - 1];
+        let count = count.min(all.div_ceil(2));
+        let start = |index: usize| {
+            let tube = &self.tubes[ends.partition_point(|&end| end <= index * all / count)];
+            let length = tube.corners.len();
+            let room = length.saturating_sub(if length > 2 * LAG { LAG + RUN } else { RUN }).max(1);
+            (tube, tube.part(((index as f64 * 0.618_034).fract() * room as f64) as usize, 2 * LAG))
+        };
+        (0..count).map(start).collect()
+    }
+
+    /// Whether some side of a tube is the same in every `step`th frame. Sparse counts may be so by chance.
+    fn rests(&self, tube: &Tube, step: usize) -> bool {
+        let [height, width] = [self.grid.rows.side, self.grid.columns.side];
+        let pitch = self.grid.columns.length;
+        let frames = || tube.corners.iter().zip(&self.plane[tube.first..]).step_by(step);
+        let is_fixed = |offset: usize| {
+            let mut seen = frames()
+                .map(|(&corner, image)| image.values[corner as usize + offset])
+                .filter(|value| !value.is_nan());
+            seen.next()
+                .zip(seen.next())
+                .is_some_and(|(first, second)| first == second && seen.all(|value| value == first))
+        };
+        let row = |y: usize| width > 3 && (0..width).all(|x| is_fixed(y * pitch + x));
+        let column = |x: usize| height > 3 && (0..height).all(|y| is_fixed(y * pitch + x));
+        self.limits.count == 0.0 && (row(0) || row(height - 1) || column(0) || column(width - 1))
     }
 
     /// Tiny frames have no fine detail, and their second differences in time stand in for it.
@@ -244,6 +287,10 @@ impl Survey<'_> {
         let (sum, count) = levels.fold((0.0, 0.0f32), |(sum, count), level| (sum + level, count + 1.0));
         (near.or(far).is_some() && count > 0.0).then(|| Site { brightness: sum / count, near, far, fresh })
     }
+}
+
+fn is_same(a: &Image, b: &Image) -> bool {
+    a.values.iter().zip(&b.values).all(|(a, b)| a == b || (a + b).is_nan())
 }
 
 /// The median of a chi-squared variable over its mean, after Wilson and Hilferty.

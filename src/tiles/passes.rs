@@ -18,6 +18,7 @@ use super::noise::{Brightness, Noise};
 use super::tubes::{Tube, still_tubes};
 use crate::error::Result;
 use crate::flow::{Filled, Image, fill};
+use crate::linalg::vectorised;
 use crate::progress::Progress;
 
 /// The rounds of fitting the process variances. A model from other frames gets one more.
@@ -71,6 +72,8 @@ pub(super) struct Noisy<'a> {
     noise: &'a Noise,
     brightness: &'a Brightness,
     progress: &'a Progress,
+    /// Whether its own values are the brightness, so that each pixel's noise is known.
+    pub is_brightness: bool,
 }
 
 /// A thread's memory for one tube at a time.
@@ -93,6 +96,8 @@ struct Scratch {
     precisions: Vec<f32>,
     smoother: ChainSmoother,
     jitter: Jitter,
+    /// What its pixels were multiplied by, to make their noise alike.
+    whitening: Option<Lanes>,
 }
 
 impl<'a> Noisy<'a> {
@@ -117,7 +122,18 @@ impl<'a> Noisy<'a> {
         }
         let guess = plane.par_iter().any(Image::has_holes).then_some(guess);
         let cosines = Cosines::new(&[grid.rows.side, grid.columns.side]);
-        Ok(Self { grid, cosines, plane, fill_variances, guess, scenes, noise, brightness, progress })
+        Ok(Self {
+            grid,
+            cosines,
+            plane,
+            fill_variances,
+            guess,
+            scenes,
+            noise,
+            brightness,
+            progress,
+            is_brightness: false,
+        })
     }
 
     /// The model of each tile, from all the scenes.
@@ -166,6 +182,7 @@ impl<'a> Noisy<'a> {
         // The chains see the frames about their own mean, and the model's is that mean with its noise out.
         subtract(&mut scratch.pixels, &level.noisy);
         scratch.jitter.add(-1.0, &mut scratch.pixels);
+        rescale(&mut scratch.pixels, scratch.whitening, 1);
         // Latents that the pilot found all but still are left at zero.
         let strong = model.chains.variance.iter().rposition(|&variance| variance > STILL * scratch.noise);
         let active = (strong.unwrap_or(0) + 1).next_multiple_of(LANE_GROUP);
@@ -173,6 +190,8 @@ impl<'a> Noisy<'a> {
         model.basis.write_vectors(&self.cosines, active, &mut scratch.vectors);
         let spectrum = self.noise.spectrum.map(|spectrum| model.basis.variances(&spectrum));
         self.smooth_tile(scratch, &model.chains, spectrum, ROUNDS, variances, out);
+        rescale(&mut out.means, scratch.whitening, -1);
+        rescale(&mut out.variances, scratch.whitening, -2);
         scratch.jitter.add(1.0, &mut out.means);
         finish(scratch, &model.mean, level.variance + unseen, out);
     }
@@ -247,6 +266,8 @@ impl<'a> Noisy<'a> {
                 kept += f32::from(significant);
             }
             let level = self.cosines.render(&coefficients);
+            let whitening = self.whitening(&level);
+            rescale(&mut scratch.pixels, whitening, 1);
             self.cosines.project_all(&mut scratch.latents, &scratch.pixels);
             let power = || total(&lagged_products(&scratch.latents, 0)) / (frames * area as f32);
             let error = if error > 0.0 { error * power() } else { 0.0 };
@@ -256,6 +277,7 @@ impl<'a> Noisy<'a> {
             let chains = Chains::fit(&scratch.latents, &scratch.segments, area, Some(&noise), floor);
             self.smooth_latents(scratch, &chains, self.noise.spectrum, LANES, 1, error, None);
             transform(&mut out.means, matrix(&self.cosines.vectors), &scratch.latents);
+            rescale(&mut out.means, whitening, -1);
             finish(scratch, &level, scratch.mean_noise * kept / area as f32, out);
         };
         Ok(blend(self.grid, tubes, self.guess.as_ref().unwrap_or(&self.plane), false, self.progress, work)?
@@ -276,6 +298,8 @@ impl<'a> Noisy<'a> {
         subtract(&mut scratch.spare, &pilot_mean);
         scratch.jitter.fit(tube, &pilot_mean, &scratch.spare, scratch.noise);
         scratch.jitter.add(-1.0, &mut scratch.spare);
+        scratch.whitening = self.whitening(&pilot_mean);
+        rescale(&mut scratch.spare, scratch.whitening, 1);
         self.cosines.project_all(&mut scratch.latents, &scratch.spare);
         let basis = Basis::learn(
             &mut scratch.latents,
@@ -297,6 +321,14 @@ impl<'a> Noisy<'a> {
         let mean = self.cosines.render(&std::array::from_fn(|k| gains[k] * coefficients[k]));
         let variance = scratch.mean_noise * total(&gains) / self.grid.area() as f32;
         (Tile { mean, basis, chains }, Level { noisy, variance })
+    }
+
+    /// For a tile of this `mean`, the factors that give each pixel the noise of the tile as a whole.
+    fn whitening(&self, mean: &Lanes) -> Option<Lanes> {
+        (self.is_brightness && self.noise.varies()).then(|| {
+            let whole = self.noise.at(total(mean) / self.grid.area() as f32);
+            mean.map(|level| (whole / self.noise.at(level)).sqrt())
+        })
     }
 
     /// The variance of each cosine under noise of this mean `variance`.
@@ -453,6 +485,14 @@ fn finish(scratch: &Scratch, mean: &Lanes, variance: f32, out: &mut TubeEstimate
     let constant = 1.0 + LANES as f32 * variance / scratch.noise;
     out.weights.clear();
     out.weights.extend(scratch.smoother.freedom.iter().map(|freedom| 1.0 / (constant + freedom)));
+}
+
+/// Multiplies each frame by a `power` of the `factors`, if there are any.
+fn rescale(frames: &mut [Lanes], factors: Option<Lanes>, power: i32) {
+    let Some(factors) = factors.map(|factors| factors.map(|factor| factor.powi(power))) else { return };
+    vectorised!(for frame in frames {
+        (0..LANES).for_each(|k| frame[k] *= factors[k]);
+    })
 }
 
 /// Copies an estimate into the holes.

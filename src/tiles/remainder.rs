@@ -71,9 +71,15 @@ pub(crate) fn filter_remainder(frames: &Sequence, estimate: &Sequence, deviation
     Ok(Smoothed { frames, deviations, noise: units.deviation(noise.into_iter()) })
 }
 
-/// The standard deviation of what chains of cosines cannot foresee of the next frame of these clips, if
-/// tiles can model them.
-pub(crate) fn innovation(clips: &[Sequence]) -> Option<f64> {
+/// Whether tiles should predict these clips, in place of a model whose basis leaves this standard deviation
+/// of held-out frames. That is only the least of its errors, so it must be half the tiles' variance, noise aside.
+pub(crate) fn predict_better(clips: &[Sequence], left: f64) -> bool {
+    innovation(clips)
+        .is_some_and(|[own, noise]| own.powi(2) - noise.powi(2) < 2.0 * (left.powi(2) - noise.powi(2)))
+}
+
+/// The standard deviations of what chains of cosines cannot foresee of the next frame, and of the noise in that.
+fn innovation(clips: &[Sequence]) -> Option<[f64; 2]> {
     let longest = clips.iter().max_by_key(|clip| clip.len()).filter(|clip| clip.width() <= MOST_VALUES)?;
     let clip = longest.slice(0..longest.len().min(JUDGED_FRAMES));
     let units = Units::of(std::slice::from_ref(&clip)).ok()?;
@@ -93,5 +99,6 @@ pub(crate) fn innovation(clips: &[Sequence]) -> Option<f64> {
         };
         tiles.iter().map(of_tile).sum::<f32>() / (tiles.len() * grid.area()) as f32
     };
-    Some(units.deviation((0..units.planes()).map(variance)))
+    let noise = Window::new(&units, &clip, Role::Still, &Progress::default()).ok()?.deviation();
+    Some([units.deviation((0..units.planes()).map(variance)), noise])
 }

@@ -134,10 +134,8 @@ impl<'a> Window<'a> {
         } else if noise.varies() {
             parts.push("which changes with brightness".into());
         }
-        parts.extend((noise.persistence > 0.0).then(|| "carried from frame to frame as by a codec".into()));
-        parts.extend(
-            (noise.persistence == 0.0 && noise.spectrum.is_some()).then(|| "smeared over pixels".into()),
-        );
+        parts.extend(noise.persists.then(|| "carried from frame to frame as by a codec".into()));
+        parts.extend((!noise.persists && noise.spectrum.is_some()).then(|| "smeared over pixels".into()));
         let Outliers { specks, hot_pixels } = self.outliers;
         let pixels = (self.frames.len() * self.planes[0][0].values.len()) as f64;
         parts.extend(
@@ -166,7 +164,8 @@ impl<'a> Window<'a> {
             let grid = grid(plane[0].height, plane[0].width);
             let explained = explained.get(index).map_or(&[][..], Vec::as_slice);
             add(&mut plane, -1.0, explained);
-            let noisy = Noisy::new(&grid, plane, &scenes, &noise[index], &brightness, progress)?;
+            let mut noisy = Noisy::new(&grid, plane, &scenes, &noise[index], &brightness, progress)?;
+            noisy.is_brightness = explained.is_empty() && (index == 0 || !units.is_colour());
             let tubes = &tubes[index.min(tubes.len() - 1)];
             let mut estimate = noisy.smooth(tubes, model.map(|model| model.plane(index)), deviations)?;
             add(&mut estimate.means, 1.0, explained);

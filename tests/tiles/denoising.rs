@@ -9,10 +9,11 @@ use crate::scene::*;
 fn grey_and_colour_clips_lose_their_noise_and_get_honest_bands() {
     for shape in [&[21, 27][..], &[16, 70, 3], &[12, 12, 4]] {
         let truth = waves(80, shape);
-        let result = cleaned(&noisy::<u8>(&truth, 15.0));
+        let seen = noisy::<u8>(&truth, 15.0);
+        let result = cleaned(&seen);
         assert_within(result.noise, 14.3, 15.7);
         assert_within(error(&result.frames, &truth), 0.0, 4.5);
-        assert_within(coverage(&result.frames, &result.deviations.unwrap(), &truth), 0.8, 0.995);
+        assert_within(coverage(&result.frames, &result.deviations.unwrap(), &seen), 0.87, 0.95);
     }
 }
 

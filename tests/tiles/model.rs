@@ -31,7 +31,7 @@ fn a_clean_model_smooths_and_filters_a_new_noisy_clip() {
     let deviations =
         Sequence::concat(&steps.iter().flat_map(|step| step.deviations.clone()).collect::<Vec<_>>()).unwrap();
     assert_within(error(&frames, &truth), error(&smoothed.frames, &truth), 6.0);
-    assert_within(coverage(&frames, &deviations, &truth), 0.8, 0.995);
+    assert_within(coverage(&frames, &deviations, &noisy::<f64>(&truth, 20.0)), 0.87, 0.96);
     assert_eq!(terms[30], 0.0);
     for (step, term) in steps.iter().zip(terms) {
         assert_eq!(step.log_evidence, term);
