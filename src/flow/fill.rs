@@ -142,7 +142,8 @@ fn carry<'a>(
         let moved = moved.map(|value| kept * value);
         let image = frame.zip(&moved, |seen, moved| seen - moved).inpainted().zip(&moved, |a, b| a + b);
         let age = flow.warp(&last.age, reach).zip(frame, |age, seen| match seen.is_nan() {
-            true => (age + 1.0).min(UNSEEN).max(1.0),
+            true if age.is_nan() => UNSEEN,
+            true => (age + 1.0).clamp(1.0, UNSEEN),
             false => 0.0,
         });
         all.push(Carried { image, age });

@@ -124,9 +124,7 @@ impl Pair<'_> {
         let count = total(&seen);
         if count >= (AREA / 3) as f32 {
             let level = total(&found.change) / count;
-            for k in 0..AREA {
-                found.change[k] -= level * seen[k];
-            }
+            (0..AREA).for_each(|k| found.change[k] -= level * seen[k]);
             found.variance = dot(&found.change, &found.change) / (count - 1.0);
             let axis = |place: f32| 1.0 - 2.0 * (place - place.floor()) * (place.floor() + 1.0 - place);
             let kept = |[y, x]: Vector| axis(y) * axis(x);
@@ -144,7 +142,7 @@ impl Match {
             let mut inner = [0.0; AREA];
             let mut k = SIDE;
             while k < AREA - SIDE {
-                inner[k] = if k % SIDE == 0 || k % SIDE == SIDE - 1 { 0.0 } else { 0.5 };
+                inner[k] = if k.is_multiple_of(SIDE) || k % SIDE == SIDE - 1 { 0.0 } else { 0.5 };
                 k += 1;
             }
             inner

@@ -63,7 +63,7 @@ impl<'a> Limits<'a> {
                 let start = t * self.frames.width() + (corner as usize + y * grid.columns.length) * channels;
                 &values[start..][..grid.columns.side * channels]
             };
-            (0..grid.rows.side).flat_map(line).filter(|&&value| limits.contains(&Some(value.into()))).count()
+            (0..grid.rows.side).flat_map(line).filter(|&&value| limits.contains(&Some(Into::<f64>::into(value)))).count()
         });
         on_limits as f64 / (grid.area() * channels) as f64
     }

@@ -34,7 +34,7 @@ impl Smoothed {
         Self { frames: self.frames.slice(range), deviations, noise: self.noise }
     }
 
-    fn concat(parts: &[Self]) -> Result<Self> {
+    pub(super) fn concat(parts: &[Self]) -> Result<Self> {
         let frames = join(parts.iter().map(|part| &part.frames))?;
         let deviations = parts[0]
             .deviations

@@ -76,9 +76,7 @@ impl Jitter {
     /// Adds `sign` times the effect to each frame.
     pub fn add(&self, sign: f32, frames: &mut [Lanes]) {
         vectorised!(for (frame, [y, x]) in frames.iter_mut().zip(&self.shifts) {
-            for k in 0..LANES {
-                frame[k] += sign * y * self.slopes[0][k] + sign * x * self.slopes[1][k];
-            }
+            (0..LANES).for_each(|k| frame[k] += sign * y * self.slopes[0][k] + sign * x * self.slopes[1][k]);
         })
     }
 }

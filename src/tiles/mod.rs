@@ -95,7 +95,9 @@ impl Tiles {
         for (index, (plane, noise)) in window.planes.into_iter().zip(&window.noise).enumerate() {
             let own = (!units.is_colour()).then(|| Brightness::of(&plane));
             let brightness = own.as_ref().unwrap_or(&window.brightness);
-            tiles.extend(Noisy::new(&grid, plane, &scenes, noise, brightness, progress)?.learn()?);
+            let mut noisy = Noisy::new(&grid, plane, &scenes, noise, brightness, progress);
+            noisy.fill(false)?;
+            tiles.extend(noisy.learn()?);
             progress.advance("fitting tiles", index + 1, planes)?;
         }
         Ok(Self { units, noise, tiles })

@@ -245,6 +245,10 @@ impl Survey<'_> {
         if clipped > 0.6 {
             return None;
         }
+        let mut widths = [0.0; BANDS];
+        band_of.iter().for_each(|&band| widths[band] += 1.0);
+        let width = |band: usize| widths[band];
+        let kept = variance_kept(clipped) as f32;
         let bands = |lag: usize| {
             let mut sums = [0.0; BANDS];
             let mut count = 0.0;
@@ -267,11 +271,10 @@ impl Survey<'_> {
                     count += 1.0;
                 }
             }
-            let width = |band: usize| band_of.iter().filter(|&&other| other == band).count() as f32;
             let mean = |bands: std::ops::Range<usize>| {
                 sums[bands.clone()].iter().sum::<f32>()
                     / (bands.map(width).sum::<f32>().max(1.0) * count)
-                    / variance_kept(clipped) as f32
+                    / kept
             };
             let bands = (count > 0.0).then(|| Bands {
                 each: std::array::from_fn(|band| mean(band..band + 1)),

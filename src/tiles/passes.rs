@@ -103,37 +103,45 @@ struct Scratch {
 impl<'a> Noisy<'a> {
     pub fn new(
         grid: &'a Grid,
-        mut plane: Vec<Image>,
+        plane: Vec<Image>,
         scenes: &'a [Range<usize>],
         noise: &'a Noise,
         brightness: &'a Brightness,
         progress: &'a Progress,
-    ) -> Result<Self> {
-        let mut fill_variances = Vec::new();
-        let mut guess = Vec::new();
-        for scene in if plane.par_iter().any(Image::has_holes) { scenes } else { &[] } {
-            for (t, Filled { image, variance }) in scene.clone().zip(fill(&plane[scene.clone()], progress)?) {
-                let wide =
-                    image.zip(&variance, |value, variance| if variance > 0.0 { value } else { f32::NAN });
-                plane[t] = plane[t].or(&wide);
-                fill_variances.push(variance);
-                guess.push(image);
-            }
-        }
-        let guess = plane.par_iter().any(Image::has_holes).then_some(guess);
+    ) -> Self {
         let cosines = Cosines::new(&[grid.rows.side, grid.columns.side]);
-        Ok(Self {
+        Self {
             grid,
             cosines,
             plane,
-            fill_variances,
-            guess,
+            fill_variances: Vec::new(),
+            guess: None,
             scenes,
             noise,
             brightness,
             progress,
             is_brightness: false,
-        })
+        }
+    }
+
+    /// Guesses at the holes, which must come first. Unless some tube `follows` motion, a lost frame is left to the chains.
+    pub fn fill(&mut self, follows: bool) -> Result<()> {
+        let mut guess = Vec::new();
+        for scene in if self.plane.par_iter().any(Image::has_holes) { self.scenes } else { &[] } {
+            let filled = fill(&self.plane[scene.clone()], self.progress)?;
+            for (seen, Filled { image, mut variance }) in self.plane[scene.clone()].iter_mut().zip(filled) {
+                if !follows && seen.is_lost() {
+                    variance.values.fill(0.0);
+                }
+                *seen = seen
+                    .or(&image
+                        .zip(&variance, |value, variance| if variance > 0.0 { value } else { f32::NAN }));
+                self.fill_variances.push(variance);
+                guess.push(image);
+            }
+        }
+        self.guess = self.plane.par_iter().any(Image::has_holes).then_some(guess);
+        Ok(())
     }
 
     /// The model of each tile, from all the scenes.
@@ -437,7 +445,9 @@ impl<'a> Noisy<'a> {
             // The smoother took the filling for data, so the deeper a pixel lies in a hole, the more
             // of its prior variance it gets back.
             let prior = combine(&squares, &chains.variance);
-            for (variances, &holes) in out.variances.iter_mut().zip(&scratch.holes) {
+            for (variances, &holes) in
+                out.variances.iter_mut().zip(&scratch.holes).filter(|pair| self.share(*pair.1) < 1.0)
+            {
                 set_lanes(holes).for_each(|k| variances[k] += self.depth(holes, k).powi(3) * prior[k]);
             }
         }

@@ -65,8 +65,9 @@ pub(super) fn typical_step(plane: &[Image]) -> f32 {
         };
         (across(index / size) - across(index / size + 1)).abs()
     };
-    let steps = (0..size * (plane.len() - 1).max(1)).step_by((size * plane.len() / 4000) | 1).map(step);
-    quantile(steps.filter(|step| !step.is_nan()).map(f64::from), 0.5) as f32 / (2.0 * 0.6745)
+    let terms: f32 = if plane.len() > 1 { 4.0 } else { 2.0 };
+    let steps = (0..size * (plane.len() - 1).max(1)).step_by((size * plane.len() / 8000) | 1).map(step);
+    quantile(steps.filter(|step| !step.is_nan()).map(f64::from), 0.5) as f32 / (0.6745 * terms.sqrt())
 }
 
 fn remove_hot_pixels(plane: &mut [Image], deviation: f32) -> usize {

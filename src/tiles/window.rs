@@ -156,6 +156,7 @@ impl<'a> Window<'a> {
     ) -> Result<(Sequence, Option<Sequence>)> {
         let Self { units, frames, planes, noise, mut brightness, scenes, tubes, limits, explained, .. } =
             self;
+        let follows = tubes[0].iter().any(|tube| tube.tile.is_none());
         let mut estimates: Vec<Estimate> = Vec::new();
         for (index, mut plane) in planes.into_iter().enumerate() {
             if index > 0 && !units.is_colour() {
@@ -164,7 +165,8 @@ impl<'a> Window<'a> {
             let grid = grid(plane[0].height, plane[0].width);
             let explained = explained.get(index).map_or(&[][..], Vec::as_slice);
             add(&mut plane, -1.0, explained);
-            let mut noisy = Noisy::new(&grid, plane, &scenes, &noise[index], &brightness, progress)?;
+            let mut noisy = Noisy::new(&grid, plane, &scenes, &noise[index], &brightness, progress);
+            noisy.fill(follows)?;
             noisy.is_brightness = explained.is_empty() && (index == 0 || !units.is_colour());
             let tubes = &tubes[index.min(tubes.len() - 1)];
             let mut estimate = noisy.smooth(tubes, model.map(|model| model.plane(index)), deviations)?;
@@ -196,7 +198,7 @@ fn explained_share(plane: &[Image], estimate: &[Image]) -> f32 {
     if sums[1] > 0.0 { (sums[0] / sums[1]).clamp(0.0, 1.0) as f32 } else { 1.0 }
 }
 
-fn add(plane: &mut [Image], sign: f32, other: &[Image]) {
+pub(super) fn add(plane: &mut [Image], sign: f32, other: &[Image]) {
     plane.par_iter_mut().zip(other).for_each(|(image, other)| {
         image.values.iter_mut().zip(&other.values).for_each(|(value, other)| *value += sign * other);
     });
