@@ -99,7 +99,7 @@ impl Model {
         }
         let mut outcome = fit::fit(&sequences, settings, goal)?;
         if goal == Goal::Anything && settings.names_only("budget") && !outcome.whole.basis.keeps_channels() {
-            outcome.settings.tiles = predict_better(&outcome.frames, outcome.whole.noise());
+            outcome.settings.tiles = predict_better(&outcome.frames, outcome.whole.noise())?;
         }
         Self::new(Body::Whole(Box::new(outcome.whole)), outcome.settings, &sequences, outcome.frames)
     }

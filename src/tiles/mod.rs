@@ -47,7 +47,6 @@ use crate::error::{Error, Result};
 use crate::progress::Progress;
 use crate::sequence::stretches::representative;
 use crate::sequence::{Sequence, check_memory, describe_shape};
-use noise::Brightness;
 use passes::{Noisy, Tile};
 use units::{Units, image_shape};
 use window::{Role, Window};
@@ -93,8 +92,7 @@ impl Tiles {
         let noise = window.noise.iter().map(|noise| noise.variance).collect();
         let mut tiles = Vec::new();
         for (index, (plane, noise)) in window.planes.into_iter().zip(&window.noise).enumerate() {
-            let own = (!units.is_colour()).then(|| Brightness::of(&plane));
-            let brightness = own.as_ref().unwrap_or(&window.brightness);
+            let brightness = &window.brightness[index.min(window.brightness.len() - 1)];
             let mut noisy = Noisy::new(&grid, plane, &scenes, noise, brightness, progress);
             noisy.fill(false)?;
             tiles.extend(noisy.learn()?);

@@ -199,7 +199,7 @@ impl Survey<'_> {
         (0..count).map(start).collect()
     }
 
-    /// Whether some side of a tube is the same in every `step`th frame. Sparse counts may be so by chance.
+    /// Whether some side of a tube is the same in every `step`th frame. Sparse counts, and a mere pair of frames, may be so by chance.
     fn rests(&self, tube: &Tube, step: usize) -> bool {
         let [height, width] = [self.grid.rows.side, self.grid.columns.side];
         let pitch = self.grid.columns.length;
@@ -214,7 +214,9 @@ impl Survey<'_> {
         };
         let row = |y: usize| width > 3 && (0..width).all(|x| is_fixed(y * pitch + x));
         let column = |x: usize| height > 3 && (0..height).all(|y| is_fixed(y * pitch + x));
-        self.limits.count == 0.0 && (row(0) || row(height - 1) || column(0) || column(width - 1))
+        self.plane.len() > 2
+            && self.limits.count == 0.0
+            && (row(0) || row(height - 1) || column(0) || column(width - 1))
     }
 
     /// Tiny frames have no fine detail, and their second differences in time stand in for it.

@@ -3,13 +3,9 @@
 use rayon::prelude::*;
 
 use super::Smoothed;
-use super::basis::Cosines;
 use super::blend::Estimate;
-use super::chains::Chains;
 use super::denoiser::{WINDOW_FRAMES, most_frames};
-use super::lanes::{Series, average, subtract, total};
 use super::specks::typical_step;
-use super::tubes::Tube;
 use super::units::Units;
 use super::window::{Role, Window, add};
 use crate::error::Result;
@@ -26,9 +22,11 @@ const WORTH_TILES: f32 = 1.15;
 const PLAIN: f32 = 2.5;
 /// The pixels on which a remainder is measured.
 const SURVEYED: usize = 200_000;
-/// The frames and the tiles from which their error is judged.
-const JUDGED_FRAMES: usize = 64;
-const JUDGED_TILES: usize = 256;
+/// Latents predict the frames if they leave no more than this share of their variance, noise aside. The
+/// turning cube and the rendered flag leave under 2%, and the real clips tried over 8%.
+const MOST_LEFT: f64 = 0.04;
+/// That is judged on so many frames.
+const JUDGED: usize = 16;
 
 /// The length of the equal windows in which so many `frames` like these are smoothed.
 pub(crate) fn remainder_windows(like: &Sequence, frames: usize) -> usize {
@@ -154,33 +152,22 @@ fn mean(pairs: &[[f32; 2]], term: impl Fn([f64; 2]) -> f64) -> f64 {
 }
 
 /// Whether tiles should predict these clips, in place of a model whose basis leaves this standard deviation
-/// of held-out frames. That is only the least of its errors, so it must be half the tiles' variance, noise aside.
-pub(crate) fn predict_better(clips: &[Sequence], left: f64) -> bool {
-    innovation(clips)
-        .is_some_and(|[own, noise]| own.powi(2) - noise.powi(2) < 2.0 * (left.powi(2) - noise.powi(2)))
-}
-
-/// The standard deviations of what chains of cosines cannot foresee of the next frame, and of the noise in that.
-fn innovation(clips: &[Sequence]) -> Option<[f64; 2]> {
-    let longest = clips.iter().max_by_key(|clip| clip.len()).filter(|clip| clip.width() <= MOST_VALUES)?;
-    let clip = longest.slice(0..longest.len().min(JUDGED_FRAMES));
-    let units = Units::of(std::slice::from_ref(&clip)).ok()?;
-    let grid = units.grid();
-    let cosines = Cosines::new(&[grid.rows.side, grid.columns.side]);
-    let tiles = evenly_spaced(grid.count(), JUDGED_TILES);
-    let [mut pixels, mut latents] = [(); 2].map(|()| Series::default());
-    let variance = |index: usize| {
-        let plane = units.split(&clip, index);
-        let of_tile = |&tile: &usize| {
-            let tube = Tube::still(&grid, tile, 0..clip.len());
-            tube.gather(&grid, &plane, &mut pixels);
-            let mean = average(&pixels);
-            subtract(&mut pixels, &mean);
-            cosines.project_all(&mut latents, &pixels);
-            total(&Chains::fit(&latents, &[tube.frames()], grid.area(), None, 1e-12).process_variance())
-        };
-        tiles.iter().map(of_tile).sum::<f32>() / (tiles.len() * grid.area()) as f32
+/// of held-out frames.
+pub(crate) fn predict_better(clips: &[Sequence], left: f64) -> Result<bool> {
+    let longest = clips.iter().max_by_key(|clip| clip.len());
+    let Some(clip) = longest.filter(|clip| clip.image_shape().is_some() && clip.width() <= MOST_VALUES)
+    else {
+        return Ok(false);
     };
-    let noise = Window::new(&units, &clip, Role::Still, &Progress::default()).ok()?.deviation();
-    Some([units.deviation((0..units.planes()).map(variance)), noise])
+    let start = clip.slice(0..clip.len().min(JUDGED));
+    let units = Units::of(std::slice::from_ref(&start))?;
+    let noise = Window::new(&units, &start, Role::Still, &Progress::default())?.deviation().powi(2);
+    // Two frames that are far apart differ by twice the variance.
+    let half = clip.len() / 2;
+    let apart = |t: usize| {
+        let pairs = clip.frame::<f64>(t).into_iter().zip(clip.frame::<f64>(half + (7 * t + 3) % half));
+        pairs.map(|(early, late)| (late - early).powi(2)).sum::<f64>() / (2 * clip.width()) as f64
+    };
+    let variance = evenly_spaced(half, JUDGED).into_iter().map(apart).sum::<f64>() / half.min(JUDGED) as f64;
+    Ok(left * left - noise > MOST_LEFT * (variance - noise))
 }

@@ -86,7 +86,12 @@ fn remove_hot_pixels(plane: &mut [Image], deviation: f32) -> usize {
         let stands_out = |image: &&Image| {
             (image.values[index] - image.around(index / width, index % width)) / excess > 0.3
         };
-        plane.len() > 1 && 10 * plane.iter().filter(stands_out).count() >= 9 * plane.len()
+        // The end of a thin line has one neighbour like itself.
+        let mut around = (0..9).filter(|&k| k != 4).map(|k| {
+            usual.at(mirror(index / width, k / 3 - 1, height), mirror(index % width, k % 3 - 1, width))
+        });
+        let alone = around.all(|other| (usual.values[index] - other) / excess > 0.5);
+        alone && plane.len() > 1 && 10 * plane.iter().filter(stands_out).count() >= 9 * plane.len()
     };
     let hot: Vec<usize> = hot.iter().filter(stays).map(|pixel| pixel.0).collect();
     for image in plane {

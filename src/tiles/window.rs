@@ -36,7 +36,8 @@ pub(super) struct Window<'a> {
     frames: &'a Sequence,
     pub planes: Vec<Vec<Image>>,
     pub noise: Vec<Noise>,
-    pub brightness: Brightness,
+    /// For each plane, or one for all.
+    pub brightness: Vec<Brightness>,
     scenes: Vec<Range<usize>>,
     /// For the first plane, and for the others if they are smaller.
     tubes: Vec<Vec<Tube>>,
@@ -60,12 +61,11 @@ impl<'a> Window<'a> {
                 hot_pixels: most.hot_pixels.max(found.hot_pixels),
             },
         );
-        let brightness = Brightness::of(&planes[0]);
+        let lit = if units.is_colour() { 1 } else { planes.len() };
+        let brightness: Vec<Brightness> = planes[..lit].iter().map(|plane| Brightness::of(plane)).collect();
         let grid_of = |plane: &[Image]| grid(plane[0].height, plane[0].width);
-        let measure = |index: usize, tubes: &[Tube], sites: usize| {
-            let plane = &planes[index];
-            let own = (index > 0 && !units.is_colour()).then(|| Brightness::of(plane));
-            let brightness = own.as_ref().unwrap_or(&brightness);
+        let measure = |index: usize, plane: &[Image], tubes: &[Tube], sites: usize| {
+            let brightness = &brightness[index.min(lit - 1)];
             let survey = Survey {
                 grid: &grid_of(plane),
                 plane,
@@ -77,7 +77,8 @@ impl<'a> Window<'a> {
             survey.measure(sites).unwrap_or(Noise::white(0.0)).scaled(1.0, least * least)
         };
         let first = grid_of(&planes[0]);
-        let rough = measure(0, &still_tubes(&first, 0..frames.len().min(16)), SITES / 16).variance;
+        let rough =
+            measure(0, &planes[0], &still_tubes(&first, 0..frames.len().min(16)), SITES / 16).variance;
         let scenes = scenes(frames, units.shape, units.scale * f64::from(rough).sqrt());
         let estimate = if let Role::Remainder(estimate) = role { Some(estimate) } else { None };
         let mut explained = Vec::from_iter(estimate.map(|estimate| units.split(estimate, 0)));
@@ -95,6 +96,7 @@ impl<'a> Window<'a> {
             .par_iter_mut()
             .flatten()
             .for_each(|image| image.values.iter_mut().for_each(|value| *value *= trust));
+        planes.iter_mut().zip(&explained).for_each(|(plane, explained)| add(plane, -1.0, explained));
         let sizes = if planes[planes.len() - 1][0].width < first.columns.length { 2 } else { 1 };
         let tubes: Vec<Vec<Tube>> = (0..sizes)
             .into_par_iter()
@@ -105,8 +107,9 @@ impl<'a> Window<'a> {
                     .collect()
             })
             .collect();
-        let noise =
-            (0..planes.len()).map(|index| measure(index, &tubes[index.min(sizes - 1)], SITES)).collect();
+        let noise = (0..planes.len())
+            .map(|index| measure(index, &planes[index], &tubes[index.min(sizes - 1)], SITES))
+            .collect();
         Ok(Self { units, frames, planes, noise, brightness, scenes, tubes, limits, outliers, explained })
     }
 
@@ -154,18 +157,14 @@ impl<'a> Window<'a> {
         deviations: bool,
         progress: &Progress,
     ) -> Result<(Sequence, Option<Sequence>)> {
-        let Self { units, frames, planes, noise, mut brightness, scenes, tubes, limits, explained, .. } =
-            self;
+        let Self { units, frames, planes, noise, brightness, scenes, tubes, limits, explained, .. } = self;
         let follows = tubes[0].iter().any(|tube| tube.tile.is_none());
         let mut estimates: Vec<Estimate> = Vec::new();
-        for (index, mut plane) in planes.into_iter().enumerate() {
-            if index > 0 && !units.is_colour() {
-                brightness = Brightness::of(&plane);
-            }
+        for (index, plane) in planes.into_iter().enumerate() {
+            let brightness = &brightness[index.min(brightness.len() - 1)];
             let grid = grid(plane[0].height, plane[0].width);
             let explained = explained.get(index).map_or(&[][..], Vec::as_slice);
-            add(&mut plane, -1.0, explained);
-            let mut noisy = Noisy::new(&grid, plane, &scenes, &noise[index], &brightness, progress);
+            let mut noisy = Noisy::new(&grid, plane, &scenes, &noise[index], brightness, progress);
             noisy.fill(follows)?;
             noisy.is_brightness = explained.is_empty() && (index == 0 || !units.is_colour());
             let tubes = &tubes[index.min(tubes.len() - 1)];

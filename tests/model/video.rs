@@ -62,6 +62,6 @@ fn the_band_is_that_of_the_observed_values_with_a_model_or_without() {
 #[test]
 fn the_sensor_noise_is_named_apart_from_what_the_latents_miss() {
     let summary = fit(&ripples(100)).summary();
-    assert!(summary.sensor_noise.unwrap() < 1.0 && summary.noise > 5.0, "{summary}");
+    assert!(summary.sensor_noise.unwrap() < 0.3 * summary.noise, "{summary}");
     assert!(summary.to_string().contains("from the sensor"));
 }
