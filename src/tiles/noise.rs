@@ -171,15 +171,13 @@ impl Survey<'_> {
         let slopes = near.each[LOW + 1] > ALIKE * near.each[BANDS - 1];
         let smeared =
             self.grid.area() == LANES && (persists || (is_new && slopes && is_level(1, 2, PLATEAU.powi(2))));
-        let lasting = if persists { far } else { near };
         if self.as_white || !smeared {
             return Some(by_brightness(&sites, |site| site.near, &near));
         }
         // The mean of a tile also flickers with the light, so it is given the next band's noise.
-        let shape: Lanes = std::array::from_fn(|k| lasting.each[band_of[k].max(1)] / lasting.high);
+        let shape: Lanes = std::array::from_fn(|k| far.each[band_of[k].max(1)] / far.high);
         let mean = total(&shape) / LANES as f32;
-        let noise = by_brightness(&sites, |site| site.far.filter(|_| persists).or(site.near), &lasting)
-            .scaled(mean, 0.0);
+        let noise = by_brightness(&sites, |site| site.far.or(site.near), &far).scaled(mean, 0.0);
         Some(Noise { spectrum: Some(shape.map(|share| (share / mean).max(1e-3))), persists, ..noise })
     }
 
