@@ -169,5 +169,5 @@ pub(crate) fn predict_better(clips: &[Sequence], left: f64) -> Result<bool> {
         pairs.map(|(early, late)| (late - early).powi(2)).sum::<f64>() / (2 * clip.width()) as f64
     };
     let variance = evenly_spaced(half, JUDGED).into_iter().map(apart).sum::<f64>() / half.min(JUDGED) as f64;
-    Ok(left * left - noise > MOST_LEFT * (variance - noise))
+    Ok(left * left > f64::from(WORTH_TILES) * noise && left * left - noise > MOST_LEFT * (variance - noise))
 }
