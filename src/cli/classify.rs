@@ -93,7 +93,8 @@ impl Classify {
         self.save.iter().try_for_each(io::check_destination)?;
         let classifier = self.classifier(progress)?.with_progress(progress.clone());
         self.save.iter().try_for_each(|path| classifier.save(path))?;
-        let (reading, mut inputs) = (self.reading.for_model(&classifier.models()[0], progress)?, Vec::new());
+        let reading = self.reading.for_medium(classifier.medium(), progress)?;
+        let mut inputs = Vec::new();
         for path in &self.inputs {
             inputs.extend(if is_labelled(path) {
                 reading.read_labelled(path)?

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
 use crate::io::{self, Position, ReadOptions};
-use crate::model::Model;
+use crate::model::{Medium, Model};
 use crate::progress::Progress;
 use crate::sequence::{Crop, Preparation, Sequence, Size};
 
@@ -93,8 +93,13 @@ impl InputArgs {
 
     /// For inputs to `model`.
     pub fn for_model<'a>(&self, model: &Model, progress: &'a Progress) -> Result<Reading<'a>> {
+        self.for_medium(model.medium(), progress)
+    }
+
+    /// For inputs that must be of this kind.
+    pub fn for_medium<'a>(&self, medium: &Medium, progress: &'a Progress) -> Result<Reading<'a>> {
         Reading::new(
-            self.options_for(model.preparation(), model.shape(), model.channels())?,
+            self.options_for(&medium.preparation, &medium.shape, medium.channels.as_deref())?,
             self.mask.as_deref(),
             progress,
         )

@@ -4,6 +4,7 @@ mod dense;
 mod eigen;
 mod exp;
 mod gram;
+pub(crate) mod lanes;
 mod minimise;
 mod neighbours;
 mod points;

@@ -17,10 +17,10 @@ use std::sync::{Arc, OnceLock};
 use serde::{Deserialize, Serialize};
 
 pub use describe::Summary;
+pub(crate) use medium::Medium;
 pub use settings::{DynamicsKind, Settings, UpdateKind};
 
 use self::fit::Goal;
-use self::medium::Medium;
 use self::process::{Purpose, Run};
 use self::whole::{Map, Whole};
 use crate::archive::FrameStore;
@@ -146,6 +146,10 @@ impl Model {
     /// What was given or chosen. Fitting the same frames with these gives the same model.
     pub fn settings(&self) -> &Settings {
         &self.fitted.settings
+    }
+
+    pub(crate) fn medium(&self) -> &Medium {
+        &self.fitted.medium
     }
 
     /// The shape of a frame.

@@ -15,4 +15,4 @@ pub use gpdm::{Gpdm, GpdmGradient, GpdmKernel, GpdmPrior, GpdmSettings};
 pub(crate) use learn::{Autoregression, learn, starts, windows};
 pub use linear::{LinearPrior, PathPrecision};
 pub(crate) use roughness::is_noisy;
-pub(crate) use successors::{Graph, LEAP, Offsets, PathScorer, Successors, Transitions, lag, pick};
+pub(crate) use successors::{Graph, LEAP, Offsets, Successors, Transitions, lag, pick};

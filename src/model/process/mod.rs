@@ -7,7 +7,7 @@ mod run;
 
 use std::sync::Arc;
 
-use nalgebra::{DMatrix, DVector};
+use nalgebra::DVector;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use inputs::Inputs;
@@ -15,10 +15,8 @@ pub(crate) use prior::{Own, Prior};
 pub(crate) use run::{Outcome, Purpose, Run, Wanted};
 
 use crate::basis::Measurement;
-use crate::error::Result;
 use crate::gaussian::log_student;
 use crate::generator::{Atlas, Interpolated, LEAST_VARIANCE};
-use crate::linalg::{cholesky, log_determinant, mul, mul_tr, quantile, side_by_side, solve_lower, tr_mul};
 use crate::sensor::Channel;
 use crate::state_space::Observation;
 
@@ -92,32 +90,6 @@ impl Process {
     pub fn project(&self, coordinates: &DVector<f64>) -> DVector<f64> {
         let columns = &self.atlas.charts[0].columns;
         columns.columns(1, self.atlas.dim()).tr_mul(&(coordinates - columns.column(0)))
-    }
-
-    /// Splits whole frames, under such an atlas, into their latent path and the log density of all
-    /// else. The last number is their remainder over the usual one.
-    pub fn split(&self, frames: &[Measurement]) -> Result<(DMatrix<f64>, f64, f64)> {
-        let chart = &self.atlas.charts[0];
-        let (size, dim) = (self.atlas.size(), self.atlas.dim());
-        let slope: DMatrix<f64> = chart.columns.columns(1, dim).into();
-        let offsets =
-            DMatrix::from_fn(size, frames.len(), |i, t| frames[t].values[i] - chart.columns[(i, 0)]);
-        let mut remainder = Remainder { level: self.remainder };
-        let mut total: f64 = frames.iter().map(|frame| frame.log_jacobian + remainder.score(frame)).sum();
-        if size > dim {
-            // Within the slopes' span the covariance is made the identity, which adds nothing to either term.
-            let across = DMatrix::identity(size, size) - mul_tr(&slope, &slope);
-            let noise = DMatrix::from_diagonal(&chart.noise.map(f64::sqrt));
-            let scatter = side_by_side([&chart.columns.columns_range(1 + dim..).into(), &noise]);
-            let scatter = side_by_side([&mul(&across, &scatter), &slope]);
-            let factor = cholesky(&mul_tr(&scatter, &scatter))?;
-            let density = log_student(log_determinant(&factor), size - dim, self.atlas.freedom);
-            let rest = solve_lower(&factor, mul(&across, &offsets));
-            total += rest.column_iter().map(|rest| density(rest.norm_squared())).sum::<f64>();
-        }
-        let level =
-            quantile(frames.iter().map(|frame| frame.remainder / frame.remainder_dim.max(1) as f64), 0.5);
-        Ok((tr_mul(&slope, &offsets), total, level / self.remainder))
     }
 
     /// Whether all sizes agree, for `dim` latents, so many `coordinates` and training `frames`.

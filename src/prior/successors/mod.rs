@@ -4,7 +4,6 @@
 //! The anchor mostly steps to its successor. It may pause or skip, which varies the tempo, or jump
 //! to a moment of like motion. A then fades the offset that the jump leaves.
 
-mod exact;
 mod graph;
 
 use std::sync::OnceLock;
@@ -13,7 +12,6 @@ use nalgebra::DMatrix;
 use rand::prelude::*;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use exact::PathScorer;
 pub(crate) use graph::{Graph, lag};
 
 use crate::error::Result;

@@ -1,48 +1,38 @@
-//! Labels a sequence by the evidence of a model for each class.
+//! Labels a sequence by several views of it, of which one is its evidence under each class.
 
+mod aligned;
+mod autoregression;
+mod calibration;
+mod encoder;
 mod ranking;
+mod ridge;
 mod store;
-mod validate;
+mod views;
+mod windows;
 
 use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
 
 pub use ranking::{Confusion, Ranked, Ranking};
 
-use self::validate::cross_validate;
+use self::encoder::Encoder;
+use self::views::{Verdict, Views};
 use crate::basis::Scaling;
 use crate::error::{Error, Result};
-use crate::model::fit::pooled::{Common, TAIL};
-use crate::model::fit::{Training, checked};
-use crate::model::{Body, DynamicsKind, Model, Settings};
-use crate::prior::PathScorer;
+use crate::model::fit::{Training, checked, pooled};
+use crate::model::{DynamicsKind, Medium, Model, Settings};
 use crate::progress::Progress;
-use crate::sequence::Sequence;
 use crate::sequence::gaps::interpolated;
+use crate::sequence::{Sequence, Values};
 
 /// The most frames that the model of a class keeps.
 const MOST_KEPT: usize = 4000;
-/// Each channel gets its own scale only if that cuts the cross-validated loss to this share.
-const CLEAR_WIN: f64 = 0.8;
-/// An input whose frames lie this many times further from the basis than usual fits no class.
-const STRANGE: f64 = 6.0;
-/// Sequences that are labelled at one time.
-const BATCH: usize = 64;
+/// Sequences that are labelled between two reports of progress.
+const BATCH: usize = 256;
 
-/// What cross-validation on the training set found.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-struct Calibration {
-    /// Posteriors are the softmax of this times the log evidence of one frame. Frames are not as
-    /// independent as the models take them to be, so Bayes' rule alone would give only 0 and 1.
-    sharpness: f64,
-    /// A path whose log density, for each frame, is below this in every class fits none.
-    floor: f64,
-    accuracy: f64,
-}
-
-/// A model for each label.
+/// Labels sequences, and has a model for each label.
 ///
 /// ```
 /// use framefold::{Classifier, Settings, scenes};
@@ -56,14 +46,17 @@ struct Calibration {
 #[derive(Clone, Debug)]
 pub struct Classifier {
     labels: Vec<String>,
-    models: Vec<Model>,
-    /// Whether the models were fitted together, and so share f and ĝ.
-    pooled: bool,
-    calibration: Option<Calibration>,
+    medium: Medium,
+    /// What was learned from examples. Models that were fitted apart have none.
+    views: Option<Arc<Views>>,
+    /// Labelling seldom needs the models, so they are fitted when first asked for, to `kept` with `settings`.
+    models: OnceLock<Vec<Model>>,
+    kept: Vec<Vec<Sequence>>,
+    settings: Settings,
 }
 
 impl Classifier {
-    /// Fits a model to the sequences of each label. Of `settings`, it takes `dim`, `scaling` and `budget`.
+    /// Learns from the sequences of each label. Of `settings`, it takes `dim`, `scaling` and `budget`.
     pub fn fit(examples: &[(String, Sequence)], settings: &Settings) -> Result<Self> {
         settings.check()?;
         let dynamics = settings.dynamics.filter(|&kind| kind != DynamicsKind::Successors);
@@ -82,38 +75,23 @@ impl Classifier {
             )));
         }
         let share = settings.budget_bytes() / classes.len() as f64;
-        let kept = classes
-            .values()
-            .map(|class| Training::new(class, false)?.within(MOST_KEPT, share, &settings.progress))
-            .collect::<Result<Vec<_>>>()?;
-
-        let single = examples[0].1.image_shape().is_some() || examples[0].1.width() == 1;
-        let scalings = settings.scaling.map_or_else(
-            || [Scaling::Common, Scaling::Channel][..2 - usize::from(single)].to_vec(),
-            |fixed| vec![fixed],
-        );
-        let attempt = |&scaling: &Scaling| {
-            let common = Common::fit(&kept, scaling, settings)?;
-            Ok((cross_validate(&common.latents, &settings.progress)?, common))
+        let keep = |class: &Vec<Sequence>| {
+            Ok(Training::new(class, false)?.within(MOST_KEPT, share, &Progress::default())?.filled)
         };
-        let mut tried = scalings.par_iter().map(attempt).collect::<Result<Vec<_>>>()?;
-        let loss = |index: usize| {
-            tried.get(index).and_then(|(outcome, _)| outcome.map(|(_, loss)| loss)).unwrap_or(f64::INFINITY)
-        };
-        let (outcome, common) = tried.swap_remove(usize::from(loss(1) < CLEAR_WIN * loss(0)));
-
-        let (wholes, chosen) = common.models()?;
-        let parts = wholes.into_iter().zip(kept).zip(classes.values());
-        let models = parts
-            .map(|((whole, kept), class)| {
-                Model::new(Body::Whole(Box::new(whole)), chosen.clone(), class, kept.filled)
-            })
-            .collect::<Result<_>>()?;
+        let kept = classes.values().map(keep).collect::<Result<Vec<_>>>()?;
+        let first = &kept[0][0];
+        let usual = if first.image_shape().is_some() { Scaling::Common } else { Scaling::Channel };
+        let scaling = settings.scaling.unwrap_or(usual);
+        let encoder = Encoder::fit(&kept.concat(), scaling, settings.dim)?;
+        let fill = |class: &Vec<Sequence>| class.iter().map(|example| filled(example, &encoder)).collect();
+        let examples = classes.values().map(fill).collect::<Result<Vec<Vec<_>>>>()?;
         Ok(Self {
+            views: Some(Views::fit(encoder, &examples, &settings.progress)?.into()),
             labels: classes.into_keys().cloned().collect(),
-            models,
-            pooled: true,
-            calibration: outcome.map(|(calibration, _)| calibration),
+            medium: Medium::of(first),
+            models: OnceLock::new(),
+            kept,
+            settings: Settings { scaling: Some(scaling), ..settings.clone() },
         })
     }
 
@@ -128,20 +106,34 @@ impl Classifier {
         {
             return Err(Error::Usage(format!("two models have the label {label:?}; rename one")));
         }
-        Ok(Self { labels, models, pooled: false, calibration: None })
+        Ok(Self {
+            labels,
+            medium: first.medium().clone(),
+            views: None,
+            settings: Settings { progress: first.progress.clone(), ..Settings::default() },
+            models: models.into(),
+            kept: Vec::new(),
+        })
     }
 
     /// As [`Model::detached`].
-    pub fn detached(self) -> Result<Self> {
-        Ok(Self { models: self.models.into_iter().map(Model::detached).collect::<Result<_>>()?, ..self })
+    pub fn detached(mut self) -> Result<Self> {
+        for stretch in self.kept.iter_mut().flatten() {
+            let values = stretch.values();
+            *stretch =
+                stretch.with_values(Values::from_bytes(values.depth(), values.bytes().to_vec().into()))?;
+        }
+        if let Some(models) = self.models.take() {
+            self.models = models.into_iter().map(Model::detached).collect::<Result<Vec<_>>>()?.into();
+        }
+        Ok(self)
     }
 
     /// The same classifier, reporting its work to `progress`.
-    pub fn with_progress(self, progress: Progress) -> Self {
-        Self {
-            models: self.models.into_iter().map(|model| model.with_progress(progress.clone())).collect(),
-            ..self
-        }
+    pub fn with_progress(mut self, progress: Progress) -> Self {
+        self.models.get_mut().into_iter().flatten().for_each(|model| model.progress = progress.clone());
+        self.settings.progress = progress;
+        self
     }
 
     /// The labels, sorted if the classifier was fitted to examples.
@@ -149,14 +141,31 @@ impl Classifier {
         &self.labels
     }
 
-    /// The model of each label.
+    /// A model of each label, to sample from or to score frame by frame. Those of examples share one
+    /// basis. They are fitted at the first call, and there are none if that fails.
     pub fn models(&self) -> &[Model] {
-        &self.models
+        self.try_models().unwrap_or_default()
+    }
+
+    /// As [`models`](Self::models), with the reason for a failure.
+    pub fn try_models(&self) -> Result<&[Model]> {
+        if let Some(models) = self.models.get() {
+            return Ok(models);
+        }
+        // Two threads may both get here; their models are the same.
+        let models = pooled::models(&self.kept, &self.settings)?;
+        Ok(self.models.get_or_init(|| models))
+    }
+
+    /// The kind of frames that it labels.
+    #[cfg(feature = "cli")]
+    pub(crate) fn medium(&self) -> &Medium {
+        &self.medium
     }
 
     /// The share of training examples that cross-validation labelled rightly, if every class had two.
     pub fn validation_accuracy(&self) -> Option<f64> {
-        self.calibration.map(|calibration| calibration.accuracy)
+        self.views.as_ref()?.accuracy
     }
 
     /// The labels of one sequence, best first.
@@ -166,64 +175,54 @@ impl Classifier {
 
     /// The labels of each sequence. This is quicker than one at a time.
     pub fn classify_all(&self, sequences: &[Sequence]) -> Result<Vec<Ranking>> {
-        let successors = |model| Model::whole(model).ok()?.process.prior.successors().filter(|_| self.pooled);
-        let dynamics: Vec<_> = self.models.iter().filter_map(successors).collect();
-        let scorers = dynamics
-            .into_par_iter()
-            .map(|dynamics| PathScorer::new(dynamics, TAIL))
-            .collect::<Result<Vec<_>>>()?;
-        let (first, mut rankings) = (&self.models[0], Vec::new());
+        self.classify_reporting(sequences, &self.settings.progress)
+    }
+
+    /// The same, reporting to another `progress`.
+    pub(crate) fn classify_reporting(
+        &self,
+        sequences: &[Sequence],
+        progress: &Progress,
+    ) -> Result<Vec<Ranking>> {
+        let mut rankings = Vec::new();
         for batch in sequences.chunks(BATCH) {
-            let frames =
-                batch.iter().map(|sequence| first.admit(sequence)?.on_grid()).collect::<Result<Vec<_>>>()?;
-            rankings.extend(match scorers.is_empty() {
-                true => frames
-                    .par_iter()
-                    .map(|frames| Ok(Ranking::new(&self.labels, &self.filtered(frames)?, 1.0, true)))
-                    .collect(),
-                false => self.rank_paths(&frames, &scorers),
-            }?);
-            first.progress.advance("classifying", rankings.len(), sequences.len())?;
+            let admit = |sequence| self.medium.admit(sequence)?.on_grid();
+            let batch = batch.iter().map(admit).collect::<Result<Vec<_>>>()?;
+            if !batch.iter().all(is_complete) {
+                self.try_models()?;
+            }
+            let rank = |frames| self.rank(frames, progress);
+            rankings.extend(batch.par_iter().map(rank).collect::<Result<Vec<_>>>()?);
+            progress.advance("classifying", rankings.len(), sequences.len())?;
         }
         Ok(rankings)
     }
 
-    /// Each model's evidence, by its own filter.
-    fn filtered(&self, frames: &Sequence) -> Result<Vec<f64>> {
-        let evidence = |model: &Model| {
-            model.progress.check()?;
-            model.clone().with_progress(Progress::default()).log_evidence(frames)
+    fn rank(&self, frames: &Sequence, progress: &Progress) -> Result<Ranking> {
+        progress.check()?;
+        let filtered = || -> Result<Vec<f64>> {
+            let evidence = |model: &Model| {
+                progress.check()?;
+                model.clone().with_progress(Progress::default()).log_evidence(frames)
+            };
+            self.try_models()?.par_iter().map(evidence).collect()
         };
-        self.models.par_iter().map(evidence).collect()
+        let Some(views) = &self.views else {
+            let evidence = filtered()?;
+            return Ok(Ranking::new(&self.labels, &evidence, &evidence, true));
+        };
+        let Verdict { log_evidence, logits, fits } = views.judge(&filled(frames, &views.encoder)?);
+        // The views see gaps filled in. Only a filter gives the density of just the values that were seen.
+        let evidence = if is_complete(frames) { log_evidence } else { filtered()? };
+        Ok(Ranking::new(&self.labels, &evidence, &logits, fits))
     }
+}
 
-    /// Whole frames show the latents exactly. The classes then differ only in the density of that path.
-    fn rank_paths(&self, sequences: &[Sequence], scorers: &[PathScorer]) -> Result<Vec<Ranking>> {
-        let whole = self.models[0].whole()?;
-        let split = |frames| {
-            whole.process.split(
-                &whole
-                    .basis
-                    .measure(&interpolated(frames, &whole.basis.units.mean)?, &mut Default::default())?,
-            )
-        };
-        let parts = sequences.par_iter().map(split).collect::<Result<Vec<_>>>()?;
-        let paths: Vec<_> = parts.iter().map(|(path, ..)| path).collect();
-        let densities: Vec<Vec<f64>> =
-            scorers.par_iter().map(|scorer| scorer.log_densities(&paths)).collect();
-        let sharpness =
-            self.calibration.map_or(validate::USUAL_SHARPNESS, |calibration| calibration.sharpness);
-        let rank = |(index, frames): (usize, &Sequence)| {
-            let (own, (_, shared, strangeness)) =
-                (densities.iter().map(|densities| densities[index]), &parts[index]);
-            let best = own.clone().fold(f64::NEG_INFINITY, f64::max) / frames.len() as f64;
-            let fits = *strangeness < STRANGE
-                && self.calibration.is_none_or(|calibration| best >= calibration.floor);
-            let exact = !frames.has_gaps() && frames.source.confidence.is_none();
-            let evidence =
-                if exact { own.map(|path| path + shared).collect() } else { self.filtered(frames)? };
-            Ok(Ranking::new(&self.labels, &evidence, (sharpness / frames.len() as f64).min(1.0), fits))
-        };
-        sequences.par_iter().enumerate().map(rank).collect()
-    }
+fn is_complete(frames: &Sequence) -> bool {
+    !frames.has_gaps() && frames.source.confidence.is_none()
+}
+
+/// The frames with a line drawn across each gap, and across what a tracker doubted.
+fn filled(frames: &Sequence, encoder: &Encoder) -> Result<Sequence> {
+    interpolated(&frames.trusted()?, &encoder.units.mean)
 }

@@ -9,9 +9,9 @@ use crate::linalg::log_sum_exp;
 pub struct Ranked {
     /// The label.
     pub label: String,
-    /// log p(sequence | label) in nats, as the model gives it.
+    /// log p(sequence | label) in nats.
     pub log_evidence: f64,
-    /// The probability of the label.
+    /// The probability of the label. After training on examples it weighs more than the evidence.
     pub posterior: f64,
 }
 
@@ -25,16 +25,17 @@ pub struct Ranking {
 }
 
 impl Ranking {
-    /// Posteriors are in proportion to the evidence raised to `power`.
-    pub(super) fn new(labels: &[String], log_evidence: &[f64], power: f64, fits: bool) -> Self {
-        let total = log_sum_exp(&log_evidence.iter().map(|evidence| power * evidence).collect::<Vec<_>>());
-        let ranked = |(label, &log_evidence): (&String, &f64)| Ranked {
-            label: label.clone(),
-            log_evidence,
-            posterior: (power * log_evidence - total).exp(),
+    /// The posteriors are the softmax of `logits`.
+    pub(super) fn new(labels: &[String], log_evidence: &[f64], logits: &[f64], fits: bool) -> Self {
+        let total = log_sum_exp(logits);
+        let mut order: Vec<usize> = (0..labels.len()).collect();
+        order.sort_by(|&a, &b| logits[b].total_cmp(&logits[a]));
+        let ranked = |class: usize| Ranked {
+            label: labels[class].clone(),
+            log_evidence: log_evidence[class],
+            posterior: (logits[class] - total).exp(),
         };
-        let mut classes: Vec<Ranked> = labels.iter().zip(log_evidence).map(ranked).collect();
-        classes.sort_by(|a, b| b.log_evidence.total_cmp(&a.log_evidence));
+        let classes = order.into_iter().map(ranked).collect();
         Self { classes, fits }
     }
 
@@ -83,7 +84,8 @@ mod tests {
 
     #[test]
     fn posteriors_survive_tiny_likelihoods() {
-        let ranking = Ranking::new(&["b".into(), "a".into()], &[-1e6 - 2.0, -1e6], 1.0, true);
+        let evidence = [-1e6 - 2.0, -1e6];
+        let ranking = Ranking::new(&["b".into(), "a".into()], &evidence, &evidence, true);
         assert_eq!(ranking.label(), "a");
         assert!(
             (ranking.classes[0].posterior - 0.881).abs() < 5e-4

@@ -4,62 +4,74 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Calibration, Classifier};
+use super::Classifier;
+use super::encoder::Encoder;
+use super::views::Views;
 use crate::archive::{self, FrameStore};
+use crate::basis::Scaling;
 use crate::error::{Error, Result};
 use crate::model::{Fitted, Model};
+use crate::progress::Progress;
+use crate::sequence::Sequence;
 
 #[derive(Serialize, Deserialize)]
-struct Stored<F> {
+struct Stored<F, V> {
     labels: Vec<String>,
     models: Vec<F>,
+    /// Whether it learned from examples.
     pooled: bool,
-    calibration: Option<Calibration>,
+    /// Version 1 has none, and they are learned from the stretches that its models keep.
+    views: Option<V>,
+}
+
+/// The stretches that a model keeps.
+fn stretches(model: &Model) -> Result<Vec<Sequence>> {
+    let frames = model.kept_frames()?.into_iter().map(|frame| Sequence::new(frame, model.shape()));
+    let frames = frames.collect::<Result<Vec<_>>>()?;
+    let long = model.whole()?.timeline.sequences().filter(|range| range.len() > 1);
+    long.map(|range| Sequence::concat(&frames[range])).collect()
 }
 
 impl Classifier {
     /// What a file's header calls a classifier.
     pub(crate) const KIND: &str = "classifier";
 
-    fn stored(&self) -> (Stored<&Fitted>, Vec<&FrameStore>) {
-        let (models, stores): (_, Vec<_>) = self.models.iter().map(Model::stored).unzip();
-        (
-            Stored {
-                labels: self.labels.clone(),
-                models,
-                pooled: self.pooled,
-                calibration: self.calibration,
-            },
-            stores,
-        )
+    fn stored(&self) -> Result<(Stored<&Fitted, &Views>, Vec<&FrameStore>)> {
+        let (models, stores): (_, Vec<_>) = self.try_models()?.iter().map(Model::stored).unzip();
+        let views = self.views.as_deref();
+        Ok((Stored { labels: self.labels.clone(), models, pooled: views.is_some(), views }, stores))
     }
 
-    fn assemble((stored, stores): (Stored<Fitted>, Vec<FrameStore>), name: &str) -> Result<Self> {
-        let (Stored { labels, models, pooled, calibration }, mut stores) = (stored, stores.into_iter());
-        let models = models
-            .into_iter()
-            .map(|fitted| Model::assemble(fitted, stores.next(), name))
-            .collect::<Result<Vec<_>>>()?;
-        let dim = |model: &Model| {
-            model
-                .whole()
-                .ok()
-                .filter(|whole| whole.process.prior.successors().is_some())
-                .map(|whole| whole.dim())
-        };
-        if models.len() != labels.len()
-            || (pooled && models.iter().any(|model| dim(model).is_none() || dim(model) != dim(&models[0])))
-        {
-            return Err(Error::Data(format!(
-                "{name} is damaged: its labels and models do not agree; train it again"
-            )));
+    fn assemble((stored, stores): (Stored<Fitted, Views>, Vec<FrameStore>), name: &str) -> Result<Self> {
+        let Stored { labels, models, pooled, mut views } = stored;
+        let mut stores = stores.into_iter();
+        let assemble = |fitted| Model::assemble(fitted, stores.next(), name);
+        let models = models.into_iter().map(assemble).collect::<Result<Vec<_>>>()?;
+        let damaged =
+            || Error::Data(format!("{name} is damaged: its labels and models do not agree; train it again"));
+        if models.len() != labels.len() {
+            return Err(damaged());
         }
-        Ok(Self { pooled, calibration, ..Self::from_models(labels.into_iter().zip(models).collect())? })
+        let classifier = Self::from_models(labels.into_iter().zip(models).collect())?;
+        let models = classifier.models();
+        if pooled && views.is_none() {
+            let examples = models.iter().map(stretches).collect::<Result<Vec<_>>>()?;
+            if examples.len() < 2 || examples.iter().any(Vec::is_empty) {
+                return Err(damaged());
+            }
+            let scaling = models[0].settings().scaling.unwrap_or(Scaling::Common);
+            let encoder = Encoder::fit(&examples.concat(), scaling, Some(models[0].whole()?.dim()))?;
+            views = Some(Views::fit(encoder, &examples, &Progress::default())?);
+        }
+        if views.as_ref().is_some_and(|views| !views.has_shape(models[0].shape(), models.len())) {
+            return Err(damaged());
+        }
+        Ok(Self { views: views.map(Into::into), ..classifier })
     }
 
     /// Writes the classifier to one file. It appears whole or not at all.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let (stored, stores) = self.stored();
+        let (stored, stores) = self.stored()?;
         archive::save(path.as_ref(), Self::KIND, &stored, &stores)
     }
 
@@ -70,7 +82,7 @@ impl Classifier {
 
     /// The bytes that [`save`](Self::save) would write.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        let (stored, stores) = self.stored();
+        let (stored, stores) = self.stored()?;
         archive::to_bytes(Self::KIND, &stored, &stores)
     }
 
