@@ -1,4 +1,4 @@
-"""Labelling sequences by the evidence of a model for each class."""
+"""Labelling sequences by their shapes and their evidence under each class."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ class Ranking:
     label: str
     """The best label."""
     posterior: dict[str, float]
-    """The probability of each label."""
+    """The probability of each label. After training on examples it weighs more than the evidence."""
     log_evidence: dict[str, float]
     """log p(sequence | label) in nats."""
     fits: bool
@@ -72,7 +72,7 @@ class Classifier:
 
     @property
     def models(self) -> dict[str, Model]:
-        """The model of each label."""
+        """A model of each label, to sample from or to score frame by frame."""
         return dict(zip(self.labels, map(Model, self._native.models), strict=True))
 
     @property
@@ -85,11 +85,11 @@ class Classifier:
 
     def classify(self, frames: Frames) -> Ranking:
         """Rank the labels for one sequence."""
-        return self._rank([one(frames, self._native.models[0]).native])[0]
+        return self._rank([one(frames, self._native).native])[0]
 
     def classify_all(self, sequences: Iterable[Frames]) -> list[Ranking]:
         """Rank the labels for each sequence. This is quicker than one at a time."""
-        return self._rank([given.native for given in each(sequences, self._native.models[0])])
+        return self._rank([given.native for given in each(sequences, self._native)])
 
     def _rank(self, natives: list[_native.Sequence]) -> list[Ranking]:
         return [

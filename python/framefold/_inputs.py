@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from . import _native
 from ._convert import Array, Path, stored
-from ._tables import Table, is_table
+from ._tables import Reader, Table, is_table
 
 
 class Sequence:
@@ -85,7 +85,7 @@ def only(found: list[Any], name: object) -> Any:
     return found[0]
 
 
-def _each(frames: Any, model: _native.Model | None, name: str) -> list[Input]:
+def _each(frames: Any, model: Reader | None, name: str) -> list[Input]:
     if isinstance(frames, Sequence):
         return [Input(frames._native)]
     if isinstance(frames, str | PathLike):
@@ -96,7 +96,7 @@ def _each(frames: Any, model: _native.Model | None, name: str) -> list[Input]:
     return [Input(_native.Sequence(stored(frames), name))]
 
 
-def one(frames: Frames, model: _native.Model | None = None, name: str = "the input") -> Input:
+def one(frames: Frames, model: Reader | None = None, name: str = "the input") -> Input:
     """One sequence, read as ``model`` needs it."""
     found: Input = only(_each(frames, model, name), frames)
     return found
@@ -114,7 +114,7 @@ def is_list(given: object) -> bool:
     )
 
 
-def each(items: Iterable[Frames], model: _native.Model | None = None) -> list[Input]:
+def each(items: Iterable[Frames], model: Reader | None = None) -> list[Input]:
     """A sequence for each item. Tables take the columns of the first one, by name."""
     found: list[Input] = []
     for at, item in enumerate(items):

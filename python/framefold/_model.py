@@ -165,12 +165,15 @@ class Model:
         return given.rows(self._native.log_evidence_by_frame(given.native), "log_evidence")
 
     def detect(self, frames: Frames, *, false_alarm_rate: float = _native.FALSE_ALARM_RATE) -> Detection:
-        """Score how unexpected each frame is. About ``false_alarm_rate`` of normal frames raise an alarm."""
+        """Score how unexpected each frame is. About ``false_alarm_rate`` of normal frames raise an alarm.
+
+        A row of a series is judged by the rows on both sides of it.
+        """
         given = one(frames, self._native)
         return _detection(given, self._native.detect(given.native, false_alarm_rate))
 
     def detector(self, *, false_alarm_rate: float = _native.FALSE_ALARM_RATE) -> Detector:
-        """A detector that takes frames as they arrive."""
+        """A detector that takes frames as they arrive, and judges each by the past alone."""
         return Detector(self._native, false_alarm_rate)
 
 

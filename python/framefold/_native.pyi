@@ -12,6 +12,7 @@ _Array: TypeAlias = NDArray[Any]
 _Reals: TypeAlias = NDArray[np.float64]
 _Estimate: TypeAlias = tuple[_Array, _Array | None, _Reals | None]
 _Detection: TypeAlias = tuple[_Reals, NDArray[np.bool_], float, _Array, str]
+_Reader: TypeAlias = Model | Classifier
 _Function: TypeAlias = Callable[[int, _Reals], _Reals]
 
 VERSION: str
@@ -30,7 +31,7 @@ class Sequence:
 
 class Table:
     def __init__(
-        self, name: str, header: list[list[str]], columns: list[Any], index: int, model: Model | None, wanted: list[str]
+        self, name: str, header: list[list[str]], columns: list[Any], index: int, model: _Reader | None, wanted: list[str]
     ) -> None: ...
     @property
     def sequence(self) -> Sequence: ...
@@ -123,7 +124,7 @@ def set_threads(threads: int | None) -> None: ...
 def read(
     paths: list[_Path],
     options: str = "{}",
-    model: Model | None = None,
+    model: _Reader | None = None,
     labelled: bool = False,
     mask: Sequence | _Path | None = None,
 ) -> list[tuple[str | None, Sequence]]: ...

@@ -62,7 +62,7 @@ class Event:
     """The last frame with an alarm."""
     peak: float
     """The highest score."""
-    cause: Literal["motion", "drift", "appearance"]
+    cause: Literal["motion", "drift", "appearance", "shape", "calm"]
     """The sign that was strongest."""
     channels: list[str] | None = None
     """In a series, the channels that erred most, worst first."""

@@ -1,12 +1,15 @@
 """pandas objects as sequences, and results in their form. pandas is never imported for other input."""
 
 import sys
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from . import _native
 from ._convert import Array, Reals
+
+Reader: TypeAlias = _native.Model | _native.Classifier
+"""What input is read for."""
 
 
 def is_table(value: object) -> bool:
@@ -76,7 +79,7 @@ def _declares_its_steps(index: Any) -> bool:
 class Table:
     """A DataFrame or a Series. The extension says which columns are channels, and which tell the time."""
 
-    def __init__(self, source: Any, name: str, model: _native.Model | None, wanted: list[str] | None = None) -> None:
+    def __init__(self, source: Any, name: str, model: Reader | None, wanted: list[str] | None = None) -> None:
         """The channels are found by name if a ``model`` or the ``wanted`` names are given."""
         import pandas
 

@@ -27,6 +27,7 @@ use crate::archive::FrameStore;
 use crate::error::{Error, Result};
 use crate::generator::Refiner;
 use crate::progress::Progress;
+use crate::sequence::stretches::{Stretch, representative};
 use crate::sequence::{Preparation, Sequence, Values};
 use crate::tiles::{Tiles, predict_better};
 
@@ -206,6 +207,22 @@ impl Model {
 
     pub(crate) fn kept_frames(&self) -> Result<Vec<Values>> {
         (0..self.frames.len()).map(|index| self.frames.frame(index)).collect()
+    }
+
+    /// Representative stretches of the frames that it keeps, with at `most` so many frames in all.
+    pub(crate) fn kept_stretches(&self, most: usize) -> Result<Vec<Sequence>> {
+        let runs: Vec<_> = self.whole()?.timeline.sequences().collect();
+        let cut = |Stretch { sequence, frames }| {
+            let mut bytes = Vec::new();
+            for index in frames {
+                bytes.extend_from_slice(self.frames.frame(runs[sequence].start + index)?.bytes());
+            }
+            Sequence::new(Values::from_bytes(self.frames.depth(), bytes.into()), self.shape())
+        };
+        representative(&runs.iter().map(ExactSizeIterator::len).collect::<Vec<_>>(), most)
+            .into_iter()
+            .map(cut)
+            .collect()
     }
 
     /// What refines ĝ, if f is the published one. Elsewhere refining does not lower the error.

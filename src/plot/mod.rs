@@ -16,6 +16,8 @@ mod bitmap;
 pub(crate) mod canvas;
 mod chart;
 pub(crate) mod estimates;
+#[cfg(feature = "cli")]
+pub(crate) mod overlay;
 mod paint;
 pub(crate) mod path;
 pub(crate) mod picture;

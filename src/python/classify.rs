@@ -11,7 +11,7 @@ use crate::progress::Progress;
 
 /// A model for each label.
 #[pyclass(frozen, module = "framefold._native")]
-pub(super) struct Classifier(crate::Classifier);
+pub(super) struct Classifier(pub crate::Classifier);
 
 #[pymethods]
 impl Classifier {
@@ -53,8 +53,8 @@ impl Classifier {
     }
 
     #[getter]
-    fn models(&self) -> Vec<Model> {
-        self.0.models().iter().cloned().map(Model).collect()
+    fn models(&self, py: Python<'_>) -> PyResult<Vec<Model>> {
+        run(py, |_| Ok(self.0.try_models()?.iter().cloned().map(Model).collect()))
     }
 
     #[getter]
@@ -69,9 +69,7 @@ impl Classifier {
         py: Python<'_>,
         sequences: Vec<Sequence>,
     ) -> PyResult<Vec<(Vec<(String, f64, f64)>, bool)>> {
-        let rankings = run(py, |progress| {
-            self.0.clone().with_progress(progress.clone()).classify_all(&unwrapped(sequences))
-        })?;
+        let rankings = run(py, |progress| self.0.classify_reporting(&unwrapped(sequences), progress))?;
         let row = |class: crate::Ranked| (class.label, class.log_evidence, class.posterior);
         Ok(rankings.into_iter().map(|one| (one.classes.into_iter().map(row).collect(), one.fits)).collect())
     }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use pyo3::prelude::*;
 use serde::Deserialize;
 
+use super::classify::Classifier;
 use super::model::Model;
 use super::parse;
 use super::sequence::Sequence;
@@ -71,12 +72,23 @@ pub(super) enum Marks {
     File(PathBuf),
 }
 
-/// The options that read input as `model` needs it.
-pub(super) fn options_for(Model(model): &Model) -> ReadOptions {
+/// What input is read for.
+#[derive(FromPyObject)]
+pub(super) enum Reader<'py> {
+    Model(PyRef<'py, Model>),
+    Classifier(PyRef<'py, Classifier>),
+}
+
+/// The options that read input as `reader` needs it.
+pub(super) fn options_for(reader: Reader) -> ReadOptions {
+    let medium = match &reader {
+        Reader::Model(model) => model.0.medium(),
+        Reader::Classifier(classifier) => classifier.0.medium(),
+    };
     ReadOptions {
-        preparation: model.preparation().clone(),
-        model_shape: Some(model.shape().to_vec()),
-        model_channels: model.channels().unwrap_or_default().to_vec(),
+        preparation: medium.preparation.clone(),
+        model_shape: Some(medium.shape.clone()),
+        model_channels: medium.channels.clone().unwrap_or_default(),
         ..ReadOptions::default()
     }
 }
@@ -88,7 +100,7 @@ pub(super) fn read(
     py: Python<'_>,
     paths: Vec<PathBuf>,
     options: &str,
-    model: Option<&Model>,
+    model: Option<Reader>,
     labelled: bool,
     mask: Option<Marks>,
 ) -> PyResult<Vec<(Option<String>, Sequence)>> {

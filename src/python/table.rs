@@ -4,8 +4,7 @@ use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
 use super::arrays::Vector;
-use super::model::Model;
-use super::read::options_for;
+use super::read::{Reader, options_for};
 use super::sequence::Sequence;
 use super::work::run;
 use crate::io::{Following, TypedColumn, TypedTable};
@@ -44,7 +43,7 @@ impl Table {
         header: Vec<Vec<String>>,
         columns: Vec<Column<'_>>,
         index: usize,
-        model: Option<&Model>,
+        model: Option<Reader>,
         wanted: Vec<String>,
     ) -> PyResult<Self> {
         let columns = columns.into_iter().map(Into::into).collect();

@@ -1,17 +1,28 @@
 //! How far normal frames stray from their predictions, and a frame measured against that.
 
+mod baseline;
+mod level;
+mod nearest;
 mod patches;
+mod scene;
+mod series;
 mod watch;
+
+use std::sync::{Arc, OnceLock};
 
 use nalgebra::DVector;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use baseline::{Baseline, Comparison};
 pub(crate) use watch::Watch;
 
+use self::level::Level;
 use self::patches::{fit_blur, pooled, sharp_squares};
 use self::watch::{Signs, Strayed};
+use super::Model;
 use crate::basis::Basis;
+use crate::error::{Error, Result};
 use crate::linalg::evenly_spaced;
 
 /// Beside its own usual error, every place in a picture is allowed this many times the mean over all
@@ -37,13 +48,37 @@ pub(crate) struct Normal {
     usual: Vec<f32>,
     /// The usual largest squared innovation in a frame.
     usual_move: f32,
+    #[serde(skip)]
+    baseline: OnceLock<Arc<Baseline>>,
+}
+
+/// A kind of fault.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Cause {
+    /// Frames were not where the dynamics predicted them.
+    Motion,
+    /// Predictions kept erring in one direction.
+    Drift,
+    /// A part of the picture looked wrong.
+    Appearance,
+    /// A stretch of a series was like none of the training frames.
+    Shape,
+    /// A channel, or a part of the picture, changed less than it ever does.
+    Calm,
+}
+
+/// One way in which the window of `length` frames that ends at a frame may be odd.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Sign {
+    pub cause: Cause,
+    pub length: usize,
 }
 
 /// One frame, measured against the normal ones.
 pub(crate) struct Novelty {
-    /// Each sign, in standard deviations above its usual level. A series has its surprise and its drift;
-    /// a picture has its swerve, its worst patch and its surprise.
-    pub excesses: Vec<f64>,
+    /// Each sign, in standard deviations above its usual level.
+    pub excesses: Vec<f32>,
     /// The squared error at each place, over the usual one.
     pub map: Vec<f32>,
 }
@@ -60,6 +95,7 @@ impl Normal {
             blur: [0.0; 4],
             usual: Vec::new(),
             usual_move,
+            baseline: OnceLock::new(),
         };
         if let Some(layout) = picture {
             normal.blur =
@@ -76,13 +112,14 @@ impl Normal {
             usual = pooled(&usual, [height, width, 1]).into_iter().map(|level| level + floor).collect();
         }
         normal.usual = usual;
-        let signs: Vec<Vec<f64>> = held
+        let signs: Vec<Vec<f32>> = held
             .iter()
             .zip(maps)
             .map(|(frame, map)| normal.judge(frame, map, picture.is_some()).excesses)
             .collect();
         for (index, level) in normal.levels.iter_mut().enumerate() {
-            let values = DVector::from_iterator(signs.len(), signs.iter().map(|signs| signs[index]));
+            let values =
+                DVector::from_iterator(signs.len(), signs.iter().map(|signs| f64::from(signs[index])));
             // No sign is trusted to be steadier than this.
             let allowance = if picture.is_some() && index != PATCH_SIGN { SCENE_CHANGE } else { 1.0 };
             *level = (values.mean(), allowance * values.variance().sqrt().max(0.2));
@@ -98,7 +135,30 @@ impl Normal {
         pooled(&sharp_squares(&frame.errors, self.blur, layout), layout)
     }
 
-    pub fn compare(&self, frame: &Strayed, basis: &Basis) -> Novelty {
+    /// What `model` measures frames against.
+    pub fn of(model: &Model) -> Result<(&Self, &Baseline)> {
+        let none = || {
+            let cure = "fit it on its own, without --paper";
+            Error::Usage(format!("this model held no frames out, so it has no threshold; {cure}"))
+        };
+        let normal = model.whole()?.normal.as_ref().ok_or_else(none)?;
+        // Two threads may both get here; their baselines are the same.
+        let baseline = match normal.baseline.get() {
+            Some(known) => known.clone(),
+            None => Baseline::fit(model, normal)?.into(),
+        };
+        Ok((normal, normal.baseline.get_or_init(|| baseline)))
+    }
+
+    /// The mean squares of a series' training frames, grown by as much as held-out frames strayed further.
+    fn as_if_held_out(&self, strayed: &[Strayed]) -> Vec<[f32; 2]> {
+        let own = Level::of(strayed.iter().map(|frame| frame.signs.surprise as f32), 0.0).mean;
+        let growth = (self.levels[0].0 as f32 - own).max(0.0).exp();
+        strayed.iter().map(|frame| frame.squares.map(|square| square * growth)).collect()
+    }
+
+    /// By the model's predictions alone. A picture has its swerve, its worst patch and its surprise.
+    fn compare(&self, frame: &Strayed, basis: &Basis) -> Novelty {
         let mut novelty = self.judge(frame, self.squares(frame, basis), basis.units.picture().is_some());
         // A wrong motion shows in the innovation, and not in what the coordinates leave.
         if let Some(layout) = basis.units.picture() {
@@ -128,22 +188,17 @@ impl Normal {
             excesses: signs
                 .iter()
                 .zip(&self.levels)
-                .map(|(sign, (mean, deviation))| (sign - mean) / deviation)
+                .map(|(sign, (mean, deviation))| ((sign - mean) / deviation) as f32)
                 .collect(),
             map,
         }
-    }
-
-    /// The number of signs that it judges by.
-    pub fn signs(&self) -> usize {
-        self.levels.len()
     }
 
     pub fn is_sound(&self, basis: &Basis) -> bool {
         let places =
             basis.units.picture().map_or(basis.units.reduced_len(), |[height, width, _]| height * width);
         self.usual.len() == places
-            && (2..=3).contains(&self.signs())
+            && self.levels.len() == 2 + usize::from(basis.units.picture().is_some())
             && self.levels.iter().all(|level| level.1 > 0.0)
     }
 }

@@ -11,7 +11,7 @@ use crate::linalg::{cholesky, columns, mul, outer, solve_lower, solve_lower_tran
 use crate::model::process::{Outcome, Process, Purpose, Run, Wanted};
 
 /// The innovations whose mean shows a drift.
-const WINDOW: usize = 10;
+pub(super) const WINDOW: usize = 10;
 
 /// The logarithms of mean squares: of the whitened innovation, of its recent mean, and of its part
 /// in the latents. They are NaN where nothing was seen.
@@ -33,6 +33,8 @@ pub(crate) struct Watch {
 /// How one frame strayed.
 pub(crate) struct Strayed {
     pub(super) signs: Signs,
+    /// The mean squares behind the surprise and the drift.
+    pub(super) squares: [f32; 2],
     /// The error of the prediction, as a reduced frame.
     pub(super) innovation: Vec<f32>,
     /// What no choice of coordinates could make of a wide picture; otherwise each value's own share of the above.
@@ -75,28 +77,34 @@ impl Watch {
             }
             let mut noise = estimate.noise;
             process.input_channels().iter().for_each(|&input| noise[input] = 1e30);
-            let ([surprise, drift], blame) = self.judge(frame, &mean, factor, &noise)?;
-            signs.push((Signs { surprise, drift, swerve }, blame));
+            let (squares, blame) = self.judge(frame, &mean, factor, &noise)?;
+            let seen = frame.seen() as f64;
+            // With few channels the logarithm has a long tail towards zero, which the offset trims.
+            let [surprise, drift] = squares.map(|square| ((square + 1.0) / seen).ln());
+            let squares = squares.map(|square| (square / seen).clamp(0.0, 1e30) as f32);
+            signs.push((Signs { surprise, drift, swerve }, squares, blame));
             // With no past there was no prediction to be wrong.
             expected.push(if has_past || frame.values.len() != size { mean } else { frame.values.clone() });
         }
         let (own, predicted) =
             (basis.unproject(&basis.project(reduced)), basis.unproject(&DMatrix::from_columns(&expected)));
         let frames = reduced.frames().zip(&reduced.summaries).zip(columns(&own).zip(columns(&predicted)));
-        let strayed = |((signs, blame), ((seen, summary), (own, predicted))): (_, ((_, &Summary), _))| {
-            let less = |a: &[f32], b: &[f32]| {
-                let mut errors: Vec<f32> = a.iter().zip(b).map(|(a, b)| (a - b).clamp(-1e12, 1e12)).collect();
-                let shares = errors.iter_mut().zip(summary.shares.iter().flatten());
-                shares.filter(|(_, share)| **share <= 0.999).for_each(|(error, _)| *error = 0.0);
-                errors
+        let strayed =
+            |((signs, squares, blame), ((seen, summary), (own, predicted))): (_, ((_, &Summary), _))| {
+                let less = |a: &[f32], b: &[f32]| {
+                    let mut errors: Vec<f32> =
+                        a.iter().zip(b).map(|(a, b)| (a - b).clamp(-1e12, 1e12)).collect();
+                    let shares = errors.iter_mut().zip(summary.shares.iter().flatten());
+                    shares.filter(|(_, share)| **share <= 0.999).for_each(|(error, _)| *error = 0.0);
+                    errors
+                };
+                let errors = match (basis.keeps_channels(), basis.units.picture()) {
+                    (true, _) => blame,
+                    (false, Some(_)) => less(seen, own),
+                    (false, None) => less(seen, predicted),
+                };
+                Strayed { signs, squares, innovation: less(own, predicted), errors }
             };
-            let errors = match (basis.keeps_channels(), basis.units.picture()) {
-                (true, _) => blame,
-                (false, Some(_)) => less(seen, own),
-                (false, None) => less(seen, predicted),
-            };
-            Strayed { signs, innovation: less(own, predicted), errors }
-        };
         Ok(signs.into_iter().zip(frames).map(strayed).collect())
     }
 
@@ -132,10 +140,9 @@ impl Watch {
         let white: DVector<f64> = white.column(0).into();
         self.recent.retain(|earlier| earlier.len() == white.len());
         self.recent.truncate(WINDOW - 1);
-        let (seen, own) = (frame.seen() as f64, white.norm_squared());
+        let own = white.norm_squared();
         self.recent.push_front(white);
         let drift = self.recent.iter().sum::<DVector<f64>>().norm_squared() / self.recent.len() as f64;
-        // With few channels the logarithm has a long tail towards zero, which the offset trims.
-        Ok(([own, drift].map(|square| ((square + 1.0) / seen).ln()), blame.data.into()))
+        Ok(([own, drift], blame.data.into()))
     }
 }

@@ -12,7 +12,6 @@ use crate::basis::Scaling;
 use crate::error::{Error, Result};
 use crate::model::{Fitted, Model};
 use crate::progress::Progress;
-use crate::sequence::Sequence;
 
 #[derive(Serialize, Deserialize)]
 struct Stored<F, V> {
@@ -22,14 +21,6 @@ struct Stored<F, V> {
     pooled: bool,
     /// Version 1 has none, and they are learned from the stretches that its models keep.
     views: Option<V>,
-}
-
-/// The stretches that a model keeps.
-fn stretches(model: &Model) -> Result<Vec<Sequence>> {
-    let frames = model.kept_frames()?.into_iter().map(|frame| Sequence::new(frame, model.shape()));
-    let frames = frames.collect::<Result<Vec<_>>>()?;
-    let long = model.whole()?.timeline.sequences().filter(|range| range.len() > 1);
-    long.map(|range| Sequence::concat(&frames[range])).collect()
 }
 
 impl Classifier {
@@ -55,7 +46,9 @@ impl Classifier {
         let classifier = Self::from_models(labels.into_iter().zip(models).collect())?;
         let models = classifier.models();
         if pooled && views.is_none() {
-            let examples = models.iter().map(stretches).collect::<Result<Vec<_>>>()?;
+            let kept = |model: &Model| model.kept_stretches(usize::MAX);
+            let mut examples = models.iter().map(kept).collect::<Result<Vec<_>>>()?;
+            examples.iter_mut().for_each(|class| class.retain(|stretch| stretch.len() > 1));
             if examples.len() < 2 || examples.iter().any(Vec::is_empty) {
                 return Err(damaged());
             }

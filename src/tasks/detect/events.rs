@@ -4,24 +4,12 @@ use serde::Serialize;
 
 use crate::linalg::smallest;
 use crate::model::Model;
-use crate::model::novelty::Novelty;
+use crate::model::novelty::Cause;
 
 /// An event ends after this many frames with no alarm.
 const PATIENCE: usize = 10;
 /// A place is named if its error is at least this share of the worst one's.
 const NOTABLE: f32 = 0.3;
-
-/// The sign that was strongest in an event.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Cause {
-    /// Frames were not where the dynamics predicted them.
-    Motion,
-    /// Predictions kept erring in one direction.
-    Drift,
-    /// A part of the picture looked wrong.
-    Appearance,
-}
 
 /// Where the errors of an event were largest.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -54,6 +42,8 @@ impl std::fmt::Display for Event {
             Cause::Motion => "unexpected motion",
             Cause::Drift => "drift",
             Cause::Appearance => "unexpected appearance",
+            Cause::Shape => "unfamiliar shape",
+            Cause::Calm => "too calm",
         };
         write!(out, "frames {}-{}: {cause}, score {:.1}, ", self.first, self.last, self.peak)?;
         match &self.place {
@@ -68,8 +58,8 @@ pub(super) struct Open {
     first: usize,
     last: usize,
     peak: f64,
-    /// Over the frames with an alarm: each sign's sum, and each place's largest error.
-    excesses: Vec<f64>,
+    /// Over the frames with an alarm: how many each kind of sign raised, and each place's largest error.
+    votes: Vec<(Cause, usize)>,
     map: Vec<f32>,
 }
 
@@ -104,12 +94,8 @@ impl Open {
                     .collect(),
             ),
         };
-        // A wrong look upsets the prediction too, so it need not be the stronger sign.
-        let cause = match place {
-            Place::Channels(_) if self.excesses[1] > self.excesses[0] => Cause::Drift,
-            Place::Rectangle(_) if self.excesses[1] > 0.5 * self.excesses[0] => Cause::Appearance,
-            _ => Cause::Motion,
-        };
+        let cause =
+            self.votes.iter().max_by_key(|(_, count)| *count).map_or(Cause::Motion, |(cause, _)| *cause);
         Event { first: self.first, last: self.last, peak: self.peak, cause, place }
     }
 }
@@ -121,22 +107,21 @@ pub(super) struct Events {
 }
 
 impl Events {
-    /// Takes the next frame, and returns the event that it ends, if any.
-    pub fn push(&mut self, score: f64, alarm: bool, novelty: &Novelty) -> Option<Open> {
+    /// Takes the next frame, with the kind of sign that raised an `alarm`, and returns the event that it ends, if any.
+    pub fn push(&mut self, score: f64, alarm: Option<Cause>, map: &[f32]) -> Option<Open> {
         let frame = self.frames;
         self.frames += 1;
-        if alarm {
-            let fresh = || Open {
-                first: frame,
-                last: frame,
-                peak: score,
-                excesses: vec![0.0; novelty.excesses.len()],
-                map: vec![0.0; novelty.map.len()],
-            };
+        if let Some(cause) = alarm {
+            let fresh =
+                || Open { first: frame, last: frame, peak: score, votes: Vec::new(), map: map.to_vec() };
             let open = self.open.get_or_insert_with(fresh);
-            (open.last, open.peak) = (frame, open.peak.max(score));
-            open.excesses.iter_mut().zip(&novelty.excesses).for_each(|(sum, excess)| *sum += excess);
-            open.map.iter_mut().zip(&novelty.map).for_each(|(top, ratio)| *top = top.max(*ratio));
+            open.last = frame;
+            open.peak = open.peak.max(score);
+            match open.votes.iter_mut().find(|(own, _)| *own == cause) {
+                Some((_, count)) => *count += 1,
+                None => open.votes.push((cause, 1)),
+            }
+            open.map.iter_mut().zip(map).for_each(|(top, ratio)| *top = top.max(*ratio));
         }
         self.open.take_if(|open| frame >= open.last + PATIENCE)
     }
