@@ -1,12 +1,13 @@
 """Times framefold beside its peers in one run, and prints ratios with quality beside them.
 
-    python benches/peers.py [JOB ...] [--clip VIDEO] [--uea PREFIX]
+    python benches/peers.py [JOB ...] [--clip VIDEO] [--uea PREFIX] [--recordings NPZ ...]
 
 Both sides are timed in memory, once warmed up, and may use every core. Peers get single precision where they
 allow it. The command is timed too, as a whole process with its files. See docs/benchmarks.md.
 """
 
 import argparse
+import pickle
 import re
 import subprocess
 import tempfile
@@ -50,6 +51,7 @@ class Bench:
     run: Command
     clip: Path | None
     uea: str | None
+    recordings: list[Path]
 
     def command(self, verb: str, frames: Array, *options: object) -> float:
         np.save(self.run.folder / "in.npy", frames)
@@ -228,6 +230,50 @@ def classification(bench: Bench) -> None:
         row("Classification", peer, ours, theirs, command, quality)
 
 
+def alarms(bench: Bench) -> None:
+    import stumpy
+    from sklearn.metrics import average_precision_score
+
+    def profile(normal: Array, watched: Array, normalize: bool, width: int = 50) -> Array:
+        """The distance from the window about each row to the nearest normal one, summed over the channels."""
+        spread = normal.std(0)
+        total = np.zeros(len(watched) - width + 1)
+        for own, known in zip(
+            (watched / np.where(spread > 0, spread, 1)).T, (normal / np.where(spread > 0, spread, 1)).T, strict=True
+        ):
+            if np.ptp(np.r_[own, known]) > 0:
+                total += (
+                    stumpy.stump(own, width, known, ignore_trivial=False, normalize=normalize)[:, 0].astype(float) ** 2
+                )
+        return np.pad(total, (width // 2, width - 1 - width // 2), mode="edge")
+
+    def detect(saved: bytes, watched: Array) -> Any:
+        """From a model that has watched nothing yet, so that finding its threshold is timed too."""
+        return pickle.loads(saved).detect(watched).scores
+
+    seconds, precisions = [], []
+    for path in bench.recordings:
+        values, odd, train = (np.load(path)[key] for key in ("values", "odd", "train"))
+        normal, watched = values[:train].astype(float), values[train:].astype(float)
+        fitting, model = timed(partial(framefold.fit, normal), 0)
+        works = [
+            partial(detect, pickle.dumps(model), watched),
+            *(partial(profile, normal, watched, z) for z in (False, True)),
+        ]
+        if not seconds:
+            for work in works:
+                work()  # lets Numba compile
+        runs = [timed(work, 0.2) for work in works]
+        seconds.append([fitting, *(took for took, _ in runs)])
+        precisions.append([average_precision_score(odd[train:], scores) for _, scores in runs])
+    fitting, ours, *theirs = np.sum(seconds, axis=0)
+    own, *rivals = np.mean(precisions, axis=0)
+    for peer, took, precision in zip(("stumpy, plain distances", "stumpy, z-normalised"), theirs, rivals, strict=True):
+        quality = f"average precision {own:.3f} against {precision:.3f}"
+        row(f"Alarms, {len(seconds)} recordings", peer, ours, took, None, quality)
+        row("The same, with fitting the model", peer, ours + fitting, took)
+
+
 def texture(bench: Bench) -> None:
     source = bench.footage()
 
@@ -257,14 +303,16 @@ def texture(bench: Bench) -> None:
 
 
 def main() -> None:
-    every = embedding, smoother, gpdm, seasons, attractor, denoising, classification, texture
+    every = embedding, smoother, gpdm, seasons, attractor, denoising, classification, alarms, texture
     jobs = {job.__name__: job for job in every}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"default: all of {', '.join(jobs)}")
     parser.add_argument("--clip", type=lambda text: Path(text).resolve(), help="a video, for denoising and texture")
     parser.add_argument("--uea", help="PREFIX_TRAIN.ts and PREFIX_TEST.ts are a UEA data set, for classification")
+    about = "archives of `values`, their labels `odd` and the number of leading rows to `train` on, for alarms"
+    parser.add_argument("--recordings", nargs="+", type=Path, metavar="NPZ", help=about)
     arguments = parser.parse_args()
-    needs = {"denoising": "clip", "texture": "clip", "classification": "uea"}
+    needs = {"denoising": "clip", "texture": "clip", "classification": "uea", "alarms": "recordings"}
     for name in arguments.jobs or jobs:
         if name not in jobs:
             parser.error(f"there is no job called {name}")
@@ -272,7 +320,7 @@ def main() -> None:
             parser.error(f"{name} needs --{needs[name]}")
     print("| Job | Peer | framefold | Peer | Ratio | As a command | Quality |\n|" + " --- |" * 7)
     with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(Command(Path(scratch)), arguments.clip, arguments.uea)
+        bench = Bench(Command(Path(scratch)), arguments.clip, arguments.uea, arguments.recordings)
         for name in arguments.jobs or jobs:
             jobs[name](bench)
 

@@ -31,7 +31,13 @@ class Sequence:
 
 class Table:
     def __init__(
-        self, name: str, header: list[list[str]], columns: list[Any], index: int, model: _Reader | None, wanted: list[str]
+        self,
+        name: str,
+        header: list[list[str]],
+        columns: list[Any],
+        index: int,
+        model: _Reader | None,
+        wanted: list[str],
     ) -> None: ...
     @property
     def sequence(self) -> Sequence: ...

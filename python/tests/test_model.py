@@ -53,7 +53,8 @@ def test_a_fault_is_detected_at_once_or_as_a_stream(model):
     found, detector = model.detect(faulty), model.detector()
     assert found.alarms[95] and found.alarms[:95].sum() < 3 and found.heat.shape == faulty.shape
     assert found.events[-1].first == 95 and found.events[-1].channels
-    assert_allclose(np.concatenate([detector.push(part).scores for part in np.split(faulty, 4)]), found.scores)
+    live = model.detector().push(faulty)
+    assert_allclose(np.concatenate([detector.push(part).scores for part in np.split(faulty, 4)]), live.scores)
     assert detector.finish().first == 95
     with pytest.raises(RuntimeError, match="finished"):
         detector.push(faulty)

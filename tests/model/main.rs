@@ -1,6 +1,7 @@
 //! The inverse map, the generator, and whole models with every question that is put to them.
 
 #[cfg(feature = "cli")]
+mod alarms;
 mod command;
 mod dynamics;
 mod evidence;
