@@ -25,6 +25,11 @@ impl Level {
         Self { mean, deviation: deviation.max((top - mean) / 2.88) }
     }
 
+    /// Widened for being learned from only so many independent `windows`, about as Student's t is at a tail of 1e-3.
+    pub fn learned_from(self, windows: f32) -> Self {
+        Self { deviation: self.deviation * (1.0 + 6.0 / windows), ..self }
+    }
+
     pub fn excess(self, value: f32) -> f32 {
         (value - self.mean) / self.deviation
     }

@@ -21,6 +21,8 @@ const ROWS: usize = 4;
 const CHANGES: usize = 4;
 /// The training frames are judged in so many runs, each against the limits of the others.
 const FOLDS: usize = 5;
+/// No sign is trusted to be steadier than this, in its logarithm.
+const STEADIEST: f32 = 0.35;
 pub(super) const CAUSES: [Cause; 3] = [Cause::Appearance, Cause::Appearance, Cause::Calm];
 
 /// For each cell: the squared distance to the nearest training frame, the detail, and the change. NaN is unknown.
@@ -197,7 +199,7 @@ impl Scene {
             part(true).map(|maps| limits.ratios(maps).map(|ratios| worst(&ratios))).collect()
         };
         let signs: Vec<[f32; 3]> = (0..FOLDS).into_par_iter().flat_map_iter(held_out).collect();
-        scene.levels = std::array::from_fn(|kind| Level::of(signs.iter().map(|signs| signs[kind]), 0.25));
+        scene.levels = std::array::from_fn(|kind| Level::of(signs.iter().map(|signs| signs[kind]), STEADIEST));
         scene.limits = Limits::fit(grid, maps.iter());
         scene
     }
@@ -230,7 +232,9 @@ impl Scene {
             let distances = self.distances(picture, &penalties).into_iter().zip(&detail);
             let distances: Vec<f32> =
                 distances.map(|(own, &detail)| if detail.is_nan() { detail } else { own }).collect();
-            [grid.pooled(&distances, 0, sum), grid.pooled(&detail, 1, sum), grid.pooled(&change, 1, sum)]
+            let [detail, change] = [detail, change].map(|map| grid.pooled(&map, 1, sum));
+            // A codec holds small patches still, so change is pooled more widely.
+            [grid.pooled(&distances, 0, sum), detail, grid.pooled(&change, 1, sum)]
         };
         let mut maps: Vec<Maps> = pictures.par_iter().enumerate().map(one).collect();
         for [_, _, change] in &mut maps {

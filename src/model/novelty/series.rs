@@ -198,13 +198,13 @@ impl Series {
         let distances = |level: usize| {
             let whole = matches.iter().zip(&ages).filter(|(_, age)| **age >= LENGTHS[level]);
             let Level { mean, deviation } = Level::of(whole.map(|(found, _)| distance(found, level)), 0.0);
-            Level { mean, deviation: deviation.max(0.05 * mean).max(0.01) }
+            Level { mean, deviation: deviation.max(0.05 * mean).max(0.01) }.learned_from(count as f32 / LENGTHS[level] as f32)
         };
         let size = varying.len();
         let calm = |level: usize| -> Vec<Level> {
             let values =
                 |i: usize| scaled.calm[level * size + i..].iter().step_by(CALM_LENGTHS.len() * size).copied();
-            (0..size).map(|i| Level::of_heavy(values(i), 0.1)).collect()
+            (0..size).map(|i| Level::of_heavy(values(i), 0.1).learned_from(count as f32 / CALM_LENGTHS[level] as f32)).collect()
         };
         let usual_error = |i: usize| {
             let error = |(t, found): (usize, &Match)| reference.value(t, i) - reference.value(found.frame, i);
