@@ -209,15 +209,17 @@ impl Model {
         (0..self.frames.len()).map(|index| self.frames.frame(index)).collect()
     }
 
-    /// Representative stretches of the frames that it keeps, with at `most` so many frames in all.
-    pub(crate) fn kept_stretches(&self, most: usize) -> Result<Vec<Sequence>> {
+    /// Representative stretches of the frames that it keeps, with at `most` so many frames in all,
+    /// each with the index of its first.
+    pub(crate) fn kept_stretches(&self, most: usize) -> Result<Vec<(usize, Sequence)>> {
         let runs: Vec<_> = self.whole()?.timeline.sequences().collect();
-        let cut = |Stretch { sequence, frames }| {
+        let cut = |Stretch { sequence, frames }: Stretch| {
+            let first = runs[sequence].start + frames.start;
             let mut bytes = Vec::new();
-            for index in frames {
-                bytes.extend_from_slice(self.frames.frame(runs[sequence].start + index)?.bytes());
+            for index in first..first + frames.len() {
+                bytes.extend_from_slice(self.frames.frame(index)?.bytes());
             }
-            Sequence::new(Values::from_bytes(self.frames.depth(), bytes.into()), self.shape())
+            Ok((first, Sequence::new(Values::from_bytes(self.frames.depth(), bytes.into()), self.shape())?))
         };
         representative(&runs.iter().map(ExactSizeIterator::len).collect::<Vec<_>>(), most)
             .into_iter()

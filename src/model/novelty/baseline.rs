@@ -43,10 +43,12 @@ impl Baseline {
         if let Some(layout) = units.picture() {
             let stretches = model.kept_stretches(MOST_PICTURES)?;
             let black = Sequence::new(vec![0f32; units.mean.len()], model.shape())?;
-            let reduced: Vec<_> = stretches.iter().map(|stretch| units.reduce(stretch)).collect();
+            let reduced: Vec<_> = stretches.iter().map(|(_, stretch)| units.reduce(stretch)).collect();
             return Ok(Self::Scene(Scene::fit(&reduced, layout, &units.reduce(&black))));
         }
         let stretches = model.kept_stretches((MOST_VALUES / basis.len()).max(MOST_WATCHED))?;
+        let stretches = stretches.iter().map(|(first, stretch)| normal.as_given(*first, stretch));
+        let stretches = stretches.collect::<Result<Vec<_>>>()?;
         let measure = |stretch| basis.measure(stretch, &mut Clock::default());
         let measured = stretches.iter().map(measure).collect::<Result<Vec<_>>>()?;
         let mut strayed: Vec<Strayed> = Vec::new();

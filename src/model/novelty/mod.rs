@@ -24,15 +24,18 @@ use super::Model;
 use crate::basis::Basis;
 use crate::error::{Error, Result};
 use crate::linalg::evenly_spaced;
+use crate::sequence::Sequence;
 
 /// Beside its own usual error, every place in a picture is allowed this many times the mean over all
 /// places, both as that usually is and as it is in the present frame.
 const RESTLESSNESS: f32 = 2.0;
 
-/// A picture's signs of motion follow the scene from stretch to stretch, so a few held-out stretches
+/// A picture's signs follow the scene from stretch to stretch, so a few held-out stretches
 /// understate their spread by about this factor. Its worst patch, the second sign, is judged within its frame.
 const SCENE_CHANGE: f64 = 1.75;
 const PATCH_SIGN: usize = 1;
+/// No sign is trusted to be steadier than this, in its logarithm.
+const STEADIEST: f64 = 0.2;
 
 /// How far held-out normal frames strayed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -48,6 +51,10 @@ pub(crate) struct Normal {
     usual: Vec<f32>,
     /// The usual largest squared innovation in a frame.
     usual_move: f32,
+    /// The spikes that were smoothed out of a series' kept frames, but are part of what is normal:
+    /// the place of each among all their values, and its value.
+    #[serde(default)]
+    spikes: (Vec<usize>, Vec<f64>),
     #[serde(skip)]
     baseline: OnceLock<Arc<Baseline>>,
 }
@@ -95,6 +102,7 @@ impl Normal {
             blur: [0.0; 4],
             usual: Vec::new(),
             usual_move,
+            spikes: Default::default(),
             baseline: OnceLock::new(),
         };
         if let Some(layout) = picture {
@@ -120,9 +128,8 @@ impl Normal {
         for (index, level) in normal.levels.iter_mut().enumerate() {
             let values =
                 DVector::from_iterator(signs.len(), signs.iter().map(|signs| f64::from(signs[index])));
-            // No sign is trusted to be steadier than this.
             let allowance = if picture.is_some() && index != PATCH_SIGN { SCENE_CHANGE } else { 1.0 };
-            *level = (values.mean(), allowance * values.variance().sqrt().max(0.2));
+            *level = (values.mean(), allowance * values.variance().sqrt().max(STEADIEST));
         }
         normal
     }
@@ -133,6 +140,27 @@ impl Normal {
             return frame.errors.iter().map(|error| error * error).collect();
         };
         pooled(&sharp_squares(&frame.errors, self.blur, layout), layout)
+    }
+
+    /// Notes the values that are in the `given` stretches, but were left out of the `kept` ones.
+    pub fn with_spikes(self, given: &[Sequence], kept: &[Sequence]) -> Self {
+        if !given.iter().map(Sequence::len).eq(kept.iter().map(Sequence::len)) {
+            return self;
+        }
+        let values = |stretch: &Sequence| stretch.values().to_vec::<f64>();
+        let pairs = given.iter().flat_map(values).zip(kept.iter().flat_map(values)).enumerate();
+        let spikes = pairs.filter(|(_, (given, kept))| kept.is_nan() && !given.is_nan());
+        Self { spikes: spikes.map(|(place, (given, _))| (place, given)).unzip(), ..self }
+    }
+
+    /// A kept `stretch` that begins at frame `first`, as it was given.
+    fn as_given(&self, first: usize, stretch: &Sequence) -> Result<Sequence> {
+        let mut values = stretch.values().to_vec::<f64>();
+        for (place, &value) in self.spikes.0.iter().zip(&self.spikes.1) {
+            let slot = place.checked_sub(first * stretch.width()).and_then(|place| values.get_mut(place));
+            slot.into_iter().for_each(|slot| *slot = value);
+        }
+        stretch.with_values(values)
     }
 
     /// What `model` measures frames against.

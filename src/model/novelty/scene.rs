@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use rayon::prelude::*;
 
 use super::level::Level;
-use super::{Cause, Novelty};
+use super::{Cause, Novelty, SCENE_CHANGE, STEADIEST};
 use crate::basis::Reduced;
 use crate::linalg::lanes::{LANES, Lanes, Row, with_simd};
 use crate::linalg::{evenly_spaced, quantile, vectorised};
@@ -21,8 +21,6 @@ const ROWS: usize = 4;
 const CHANGES: usize = 4;
 /// The training frames are judged in so many runs, each against the limits of the others.
 const FOLDS: usize = 5;
-/// No sign is trusted to be steadier than this, in its logarithm.
-const STEADIEST: f32 = 0.35;
 pub(super) const CAUSES: [Cause; 3] = [Cause::Appearance, Cause::Appearance, Cause::Calm];
 
 /// For each cell: the squared distance to the nearest training frame, the detail, and the change. NaN is unknown.
@@ -199,7 +197,11 @@ impl Scene {
             part(true).map(|maps| limits.ratios(maps).map(|ratios| worst(&ratios))).collect()
         };
         let signs: Vec<[f32; 3]> = (0..FOLDS).into_par_iter().flat_map_iter(held_out).collect();
-        scene.levels = std::array::from_fn(|kind| Level::of(signs.iter().map(|signs| signs[kind]), STEADIEST));
+        scene.levels = std::array::from_fn(|kind| {
+            let Level { mean, deviation } =
+                Level::of(signs.iter().map(|signs| signs[kind]), STEADIEST as f32);
+            Level { mean, deviation: deviation * SCENE_CHANGE as f32 }
+        });
         scene.limits = Limits::fit(grid, maps.iter());
         scene
     }

@@ -197,14 +197,22 @@ impl Series {
         };
         let distances = |level: usize| {
             let whole = matches.iter().zip(&ages).filter(|(_, age)| **age >= LENGTHS[level]);
-            let Level { mean, deviation } = Level::of(whole.map(|(found, _)| distance(found, level)), 0.0);
-            Level { mean, deviation: deviation.max(0.05 * mean).max(0.01) }.learned_from(count as f32 / LENGTHS[level] as f32)
+            let values = whole.map(|(found, _)| distance(found, level));
+            // Single frames leave wide gaps between them in the tails, and windows average those out.
+            let Level { mean, deviation } =
+                if level == 0 { Level::of_heavy(values, 0.0) } else { Level::of(values, 0.0) };
+            Level { mean, deviation: deviation.max(0.05 * mean).max(0.01) }
+                .learned_from(count as f32 / LENGTHS[level] as f32)
         };
         let size = varying.len();
         let calm = |level: usize| -> Vec<Level> {
             let values =
                 |i: usize| scaled.calm[level * size + i..].iter().step_by(CALM_LENGTHS.len() * size).copied();
-            (0..size).map(|i| Level::of_heavy(values(i), 0.1).learned_from(count as f32 / CALM_LENGTHS[level] as f32)).collect()
+            (0..size)
+                .map(|i| {
+                    Level::of_heavy(values(i), 0.1).learned_from(count as f32 / CALM_LENGTHS[level] as f32)
+                })
+                .collect()
         };
         let usual_error = |i: usize| {
             let error = |(t, found): (usize, &Match)| reference.value(t, i) - reference.value(found.frame, i);
@@ -249,8 +257,10 @@ impl Series {
             .iter()
             .zip(innovations)
             .map(|(usual, square)| tempered(usual.excess(square.cbrt())));
-        let windows =
-            self.distances.iter().enumerate().map(|(level, usual)| usual.excess(distance(found, level)));
+        let windows = self.distances.iter().enumerate().map(|(level, usual)| {
+            let excess = usual.excess(distance(found, level));
+            if level == 0 { tempered(excess) } else { excess }
+        });
         let calm = (0..self.calm.len())
             .map(|level| tempered(self.calmness(scaled, t, level).fold(f32::NAN, f32::max)));
         own.chain(windows).chain(calm).collect()

@@ -46,9 +46,11 @@ impl Classifier {
         let classifier = Self::from_models(labels.into_iter().zip(models).collect())?;
         let models = classifier.models();
         if pooled && views.is_none() {
-            let kept = |model: &Model| model.kept_stretches(usize::MAX);
-            let mut examples = models.iter().map(kept).collect::<Result<Vec<_>>>()?;
-            examples.iter_mut().for_each(|class| class.retain(|stretch| stretch.len() > 1));
+            let kept = |model: &Model| -> Result<Vec<_>> {
+                let stretches = model.kept_stretches(usize::MAX)?.into_iter().map(|(_, stretch)| stretch);
+                Ok(stretches.filter(|stretch| stretch.len() > 1).collect())
+            };
+            let examples = models.iter().map(kept).collect::<Result<Vec<_>>>()?;
             if examples.len() < 2 || examples.iter().any(Vec::is_empty) {
                 return Err(damaged());
             }

@@ -33,8 +33,10 @@ const MOST_LOCKED: usize = 2048;
 const MOST_PROBES: usize = 200;
 /// The autoregressions leave out a fold at a time.
 const FOLDS: usize = 3;
-/// The weights when there are too few examples to find them.
-const USUAL_WEIGHTS: [f64; VIEWS] = [6.0, 0.0, 0.5, 0.5, 0.5];
+/// When there are too few examples to find them: the weight of the shapes, beside one for each other view of a latent.
+const SHAPE_WEIGHT: f64 = 4.0;
+/// Then, too, examples longer than this are taken for recordings of a steady process, and not of one act.
+const LONGEST_ACT: usize = 512;
 /// An input whose remainder has this many times the usual variance fits no class.
 const STRANGE: f64 = 6.0;
 
@@ -147,8 +149,8 @@ impl Views {
             // Rounding in single precision must not look strange.
             remainder: remainder.max(1e-4),
             classes: members.len(),
-            weights: USUAL_WEIGHTS.into(),
-            evidence: STATIONARY,
+            weights: [SHAPE_WEIGHT, 1.0].into_iter().chain([1.0 / dim as f64; 3]).collect(),
+            evidence: if lengths[1] > LONGEST_ACT { STATIONARY } else { VALUES },
             floors: None,
             accuracy: None,
             encoder,
