@@ -162,7 +162,7 @@ pub(super) fn fit(sequences: &[Sequence], settings: &Settings, goal: Goal) -> Re
     let mut normal = normal;
     if let Some(series) = series.as_ref().filter(|_| normal.is_some()) {
         let quiet = Settings { progress: Default::default(), ..settings.clone() };
-        let given = self::kept(&Training::new(&series.sequences, true)?, &quiet, goal)?;
+        let given = within_limits(&Training::new(&series.sequences, true)?, &quiet, goal)?;
         normal = normal.map(|normal| normal.with_spikes(&given.seen, &kept.seen));
     }
     let Built { map, frames, process } = built;

@@ -180,9 +180,11 @@ impl Normal {
 
     /// The mean squares of a series' training frames, grown by as much as held-out frames strayed further.
     fn as_if_held_out(&self, strayed: &[Strayed]) -> Vec<[f32; 2]> {
-        let own = Level::of(strayed.iter().map(|frame| frame.signs.surprise as f32), 0.0).mean;
-        let growth = (self.levels[0].0 as f32 - own).max(0.0).exp();
-        strayed.iter().map(|frame| frame.squares.map(|square| square * growth)).collect()
+        let growth = [0, 1].map(|index| {
+            let own = strayed.iter().map(|frame| [frame.signs.surprise, frame.signs.drift][index] as f32);
+            (self.levels[index].0 as f32 - Level::of(own, 0.0).mean).max(0.0).exp()
+        });
+        strayed.iter().map(|frame| [0, 1].map(|index| frame.squares[index] * growth[index])).collect()
     }
 
     /// By the model's predictions alone. A picture has its swerve, its worst patch and its surprise.

@@ -132,20 +132,19 @@ impl Block {
                 }
             }
         }
-        for level in 0..LENGTHS.len() {
-            if !(time + 1).is_multiple_of(HOPS[level]) {
+        for (level, hop) in HOPS.into_iter().enumerate() {
+            if !(time + 1).is_multiple_of(hop) {
                 break;
             }
             if level > 0 {
                 let ring = &mut self.rings[level - 1];
                 let mask = ring.len() - 1;
-                let now = time / HOPS[level];
+                let now = time / hop;
                 let quarter = ring.len() / 4;
-                for row in 0..ROWS {
-                    ring[now & mask].0[row] = sums[row].row;
+                for (row, sum) in sums.iter_mut().enumerate() {
+                    ring[now & mask].0[row] = sum.row;
                     for earlier in 1..4 {
-                        sums[row] =
-                            sums[row] + Lanes::load(simd, &ring[(now + earlier * quarter) & mask].0[row]);
+                        *sum = *sum + Lanes::load(simd, &ring[(now + earlier * quarter) & mask].0[row]);
                     }
                 }
             }

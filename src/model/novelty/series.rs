@@ -13,7 +13,7 @@ const CALM_LENGTHS: [usize; 2] = [16, 64];
 /// A channel that wanders is compared less its recent level, which has this time constant.
 const MEMORY: f32 = 64.0;
 /// A training frame is judged only against those that are this share of all away from it.
-const APART: f64 = 0.1;
+const APART: f64 = 0.2;
 
 /// How a coordinate is compared.
 #[derive(Clone, Debug)]
@@ -94,7 +94,7 @@ impl Channel {
         let steps = runs.iter().flat_map(|run| run.windows(2).map(|pair| (pair[1] - pair[0]).abs()));
         let change = Level::of(steps, 0.0).mean;
         let centre = Level::of(runs.iter().flatten().copied(), 0.0).mean;
-        let wanders = slowness(&runs.concat()) > 1.0;
+        let wanders = slowness(&runs.concat()) > 1.0 || has_trend(&runs.concat());
         for run in runs.iter_mut().filter(|_| wanders) {
             let mut level = f32::NAN;
             run.iter_mut().for_each(|value| *value = less_level(*value, &mut level));
@@ -111,6 +111,16 @@ impl Channel {
         let scale = spread * (1.0 + 16.0 * slowness(&values)).sqrt();
         Self { centre, scale, wanders, usual_change: change / scale, ..plain }
     }
+}
+
+/// Whether the means of eighths of the values lie so near a sloping line that chance would do it once in ten thousand.
+fn has_trend(values: &[f32]) -> bool {
+    let eighth = |k: usize| values[k * values.len() / 8..(k + 1) * values.len() / 8].iter().copied();
+    let means: [f32; 8] = std::array::from_fn(|k| Level::of(eighth(k), 0.0).mean);
+    let time = Level::of((0..8).map(|k| k as f32), 0.0);
+    let level = Level::of(means.into_iter(), f32::MIN_POSITIVE);
+    let correlation = (0..8).map(|k| time.excess(k as f32) * level.excess(means[k])).sum::<f32>() / 8.0;
+    correlation.abs() > 0.965
 }
 
 /// The value less its recent `level`, which is moved on, and is NaN at first.
@@ -197,10 +207,8 @@ impl Series {
         };
         let distances = |level: usize| {
             let whole = matches.iter().zip(&ages).filter(|(_, age)| **age >= LENGTHS[level]);
-            let values = whole.map(|(found, _)| distance(found, level));
-            // Single frames leave wide gaps between them in the tails, and windows average those out.
             let Level { mean, deviation } =
-                if level == 0 { Level::of_heavy(values, 0.0) } else { Level::of(values, 0.0) };
+                Level::of_heavy(whole.map(|(found, _)| distance(found, level)), 0.0);
             Level { mean, deviation: deviation.max(0.05 * mean).max(0.01) }
                 .learned_from(count as f32 / LENGTHS[level] as f32)
         };
