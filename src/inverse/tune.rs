@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use super::chain::VelocityPrior;
 use super::landmarks::{Landmarks, Moments};
 use super::map::{Features, KernelKind, Recipe, thin};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::linalg::{centred, second_moment, side_by_side};
 use crate::progress::Progress;
 
@@ -73,6 +73,11 @@ impl Search<'_> {
     /// The `count` leading eigenvectors, on the held-out frames.
     fn held_out(&self, candidate: &Candidate, lambda: f64, count: usize) -> Result<Vec<DMatrix<f64>>> {
         let solution = candidate.features.solve(&candidate.moments, lambda, count)?;
+        if solution.weights.is_empty() {
+            return Err(Error::Data(
+                "the frames do not vary, so a kernel finds no latents; use --kernel linear".into(),
+            ));
+        }
         Ok(candidate.features.evaluate(&solution, &candidate.recipe.inputs(self.held)))
     }
 

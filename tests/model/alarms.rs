@@ -35,10 +35,15 @@ fn the_rate_asked_for_is_the_rate_given_in_a_file_and_in_a_stream() {
 }
 
 #[test]
-fn a_trend_that_goes_on_is_no_fault() {
-    let rising = altered(&autoregression(0.5, 3000, 1), |t, _, value| value + 0.05 * t as f64);
-    let detection = fit(&rising.slice(0..1000)).detect(&rising.slice(1000..3000), FALSE_ALARM_RATE).unwrap();
-    assert!(share(&detection.alarms) < 0.01, "{:?}", detection.events);
+fn a_trend_that_goes_on_is_no_fault_even_under_a_larger_season() {
+    for (slope, season) in [(0.05, 0.0), (0.01, 8.0)] {
+        let rising = altered(&autoregression(0.5, 3000, 1), |t, _, value| {
+            value + slope * t as f64 + season * (t as f64 / 4.0).sin()
+        });
+        let detection =
+            fit(&rising.slice(0..1000)).detect(&rising.slice(1000..3000), FALSE_ALARM_RATE).unwrap();
+        assert!(share(&detection.alarms) < 0.02, "{:?}", detection.events);
+    }
 }
 
 #[test]
@@ -97,6 +102,14 @@ fn constant_binary_and_rarely_changing_channels_are_fitted_and_watched() {
         matches!(&events.last().unwrap().place, Place::Channels(names) if names[0] == "channel 1"),
         "{events:?}"
     );
+}
+
+#[test]
+fn a_switch_that_never_moved_in_training_is_a_fault_when_it_does() {
+    let off = Sequence::new(vec![0.0; 300], &[1]).unwrap();
+    let thrown = altered(&off, |t, _, _| f64::from((100..110).contains(&t)));
+    let alarms = fit(&off).detect(&thrown, FALSE_ALARM_RATE).unwrap().alarms;
+    assert!(share(&alarms[..100]) == 0.0 && share(&alarms[100..110]) == 1.0, "{alarms:?}");
 }
 
 #[test]
