@@ -11,7 +11,7 @@ use crate::linalg::lanes::{LANES, Lanes, Row, Simd, with_simd};
 pub(super) const LENGTHS: [usize; 5] = [1, 4, 16, 64, 256];
 const HOPS: [usize; 5] = [1, 1, 1, 2, 4];
 /// The length whose nearest window is located.
-const LOCATED: usize = 2;
+pub(super) const LOCATED: usize = 2;
 /// Diagonals are taken in blocks of so many rows, whose recent sums then stay in the cache.
 const ROWS: usize = 16;
 const BLOCK: usize = ROWS * LANES;

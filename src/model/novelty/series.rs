@@ -2,7 +2,7 @@
 //! and by the errors of the model's predictions.
 
 use super::level::Level;
-use super::nearest::{LENGTHS, Match, Reference, Search};
+use super::nearest::{LENGTHS, LOCATED, Match, Reference, Search};
 use super::watch::{Strayed, WINDOW};
 use super::{Cause, Novelty, Sign};
 use crate::basis::{Measurement, Visibility};
@@ -260,11 +260,11 @@ impl Series {
     }
 
     fn excesses(&self, scaled: &Scaled, t: usize, found: &Match, innovations: [f32; 2]) -> Vec<f32> {
-        let own = self
-            .innovations
-            .iter()
-            .zip(innovations)
-            .map(|(usual, square)| tempered(usual.excess(square.cbrt())));
+        // A fault can mislead the filter for long after, but an exact repeat of training frames is normal.
+        let is_repeat = !self.varying.is_empty() && distance(found, LOCATED) < 1e-4;
+        let own = self.innovations.iter().zip(innovations);
+        let own =
+            own.map(|(usual, square)| if is_repeat { 0.0 } else { tempered(usual.excess(square.cbrt())) });
         let windows = self.distances.iter().enumerate().map(|(level, usual)| {
             let excess = usual.excess(distance(found, level));
             if level == 0 { tempered(excess) } else { excess }
