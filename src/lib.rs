@@ -58,7 +58,7 @@ pub use basis::Scaling;
 pub use error::{Error, Result};
 pub use flow::Retimer;
 pub use inverse::{KernelKind, kernel};
-pub use model::{DynamicsKind, Model, Settings, Summary, UpdateKind};
+pub use model::{Component, DynamicsKind, Model, Parameters, Settings, Summary, UpdateKind};
 pub use progress::{Observer, Progress};
 pub use sequence::*;
 pub use tasks::classify::{Classifier, Confusion, Ranked, Ranking};

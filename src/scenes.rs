@@ -27,7 +27,8 @@ fn walk(steps: usize, walls: [(f64, f64); 2], seed: u64) -> DMatrix<f64> {
     let mut rng = StdRng::seed_from_u64(seed);
     let mut path = DMatrix::zeros(steps, 2);
     for (mut axis, (low, high)) in path.column_iter_mut().zip(walls) {
-        let (mut position, mut velocity): (f64, f64) = (rng.random_range(0.3..0.7), 0.0);
+        let mut position: f64 = rng.random_range(0.3..0.7);
+        let mut velocity: f64 = 0.0;
         for slot in axis.iter_mut() {
             velocity = 0.92 * velocity + 0.0156 * normal(&mut rng);
             position += velocity;
@@ -101,10 +102,12 @@ pub fn flag(steps: usize, size: usize, period: f64, seed: u64) -> Scene {
         *pace = phase + *pace * TAU / period;
         *pace
     });
-    let (height, width) = (size.max(1), size.max(1) * 3 / 2);
+    let height = size.max(1);
+    let width = size.max(1) * 3 / 2;
     let render = |state: &[f64]| {
         let pixel = |i: usize| {
-            let (x, y) = ((i % width) as f64 / width as f64, (i / width) as f64 / height as f64);
+            let x = (i % width) as f64 / width as f64;
+            let y = (i / width) as f64 / height as f64;
             let along = (x - 0.1) / 0.78;
             let wave = 9.0 * along - state[0] + 1.5 * y;
             let down = (y - 0.2 - 0.11 * state[1] * along * wave.sin()) / 0.55;
@@ -157,6 +160,7 @@ pub fn with_noise(frames: &Sequence, deviation: f64, seed: u64) -> Sequence {
 
 /// The root mean square difference between the values of two sequences.
 pub fn error(estimate: &Sequence, truth: &Sequence) -> f64 {
-    let (estimate, truth) = (estimate.values().to_vec::<f64>(), truth.values().to_vec::<f64>());
+    let estimate = estimate.values().to_vec::<f64>();
+    let truth = truth.values().to_vec::<f64>();
     (estimate.iter().zip(&truth).map(|(a, b)| (a - b).powi(2)).sum::<f64>() / truth.len() as f64).sqrt()
 }

@@ -64,6 +64,12 @@ class Model:
         return settings_of(self.info()["settings"])
 
     @property
+    def parameters(self) -> dict[str, Any] | None:
+        """Of a series: each channel's noise, the chains, the loadings, A and Q, in the input's units."""
+        found: dict[str, Any] | None = self.info()["parameters"]
+        return found
+
+    @property
     def shape(self) -> tuple[int, ...]:
         """The shape of a frame."""
         return tuple(self.info()["shape"])

@@ -62,10 +62,8 @@ pub(crate) fn principal_axes(parts: &[MatRef<f32>], most: usize) -> Result<(DMat
     let mut spanning = start.resize_horizontally(loadings.ncols(), 0.0);
     spanning.fill(0.0);
     for (first, values) in ranges() {
-        let (rows, threads) = (
-            view(&loadings).subrows(first, values.ncols()),
-            threads_for(width * values.ncols() * loadings.ncols()),
-        );
+        let rows = view(&loadings).subrows(first, values.ncols());
+        let threads = threads_for(width * values.ncols() * loadings.ncols());
         faer::linalg::matmul::matmul(view_mut(&mut spanning), faer::Accum::Add, values, rows, 1.0, threads);
     }
     let (axes, energies) = orthonormal(&spanning, most, 1e-7)?;

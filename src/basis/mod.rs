@@ -137,7 +137,8 @@ impl Basis {
     pub fn variances_of(&self, columns: &DMatrix<f64>) -> Vec<f64> {
         let Axes::Principal { axes } = &self.axes else { return squared_row_lengths(columns) };
         let fewer = if columns.ncols() > self.len() { triangularise(view(columns)) } else { columns.clone() };
-        let (fewer, mut variances) = (converted::<f64, f32>(view(&fewer)), vec![0f32; axes.nrows()]);
+        let fewer = converted::<f64, f32>(view(&fewer));
+        let mut variances = vec![0f32; axes.nrows()];
         for (strip, sums) in variances.chunks_mut(STRIP).enumerate() {
             let spread = product(view(axes).subrows(strip * STRIP, sums.len()), view(&fewer));
             vectorised!(for column in spread.as_slice().chunks_exact(sums.len()) {

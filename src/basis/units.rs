@@ -83,7 +83,8 @@ impl Reduced {
 /// The mean and variance of each value over `frames`, or zeros for one that is never seen.
 fn survey(frames: &[Values]) -> (Vec<f64>, Vec<f64>) {
     const STRIP: usize = 1024;
-    let (mut mean, mut variance) = (vec![0.0; frames[0].len()], vec![0.0; frames[0].len()]);
+    let mut mean = vec![0.0; frames[0].len()];
+    let mut variance = vec![0.0; frames[0].len()];
     mean.par_chunks_mut(STRIP).zip(variance.par_chunks_mut(STRIP)).enumerate().for_each(
         |(strip, (mean, variance))| {
             let [mut values, mut counts, mut origins] = [(); 3].map(|()| vec![0.0; mean.len()]);
@@ -113,7 +114,8 @@ fn survey(frames: &[Values]) -> (Vec<f64>, Vec<f64>) {
 impl Units {
     /// The units of sequences of one shape.
     pub fn fit(sequences: &[Sequence], scaling: Scaling) -> Result<Self> {
-        let (shape, width) = (sequences[0].shape().to_vec(), sequences[0].width());
+        let shape = sequences[0].shape().to_vec();
+        let width = sequences[0].width();
         let frames: Vec<Values> = sequences.iter().flat_map(Sequence::frames).collect();
         let sample: Vec<Values> = evenly_spaced(frames.len(), (MOST_SURVEYED / width).max(32))
             .into_iter()
@@ -231,7 +233,8 @@ impl Units {
     }
 
     pub fn reduce(&self, sequence: &Sequence) -> Reduced {
-        let (width, len) = (self.mean.len(), self.reduced_len());
+        let width = self.mean.len();
+        let len = self.reduced_len();
         let mut values = vec![0f32; len * sequence.len()];
         let roots: Vec<f32> = self.block_sizes().into_iter().map(f32::sqrt).collect();
         let log_jacobian =
@@ -244,7 +247,8 @@ impl Units {
     }
 
     fn block_sizes(&self) -> Vec<f32> {
-        let ([height, width, _], [rows, columns, channels]) = (self.layout(), self.reduced_layout());
+        let [height, width, _] = self.layout();
+        let [rows, columns, channels] = self.reduced_layout();
         let side = |index: usize, len: usize| self.block.min(len - index * self.block);
         (0..rows * columns * channels)
             .map(|i| (side(i / channels / columns, height) * side(i / channels % columns, width)) as f32)
@@ -309,9 +313,11 @@ impl Units {
                 fill(0, out);
                 return sum_of_squares(out);
             }
-            let ([height, width, channels], [_, columns, _]) = (self.layout(), self.reduced_layout());
-            let (mut row, mut band, mut energy) =
-                (vec![0.0; width * channels], vec![0.0; width * channels], 0.0);
+            let [height, width, channels] = self.layout();
+            let [_, columns, _] = self.reduced_layout();
+            let mut row = vec![0.0; width * channels];
+            let mut band = vec![0.0; width * channels];
+            let mut energy = 0.0;
             for (index, out) in out.chunks_mut(columns * channels).enumerate() {
                 band.fill(0.0);
                 for y in index * self.block..height.min((index + 1) * self.block) {
@@ -338,7 +344,8 @@ impl Units {
                 .enumerate()
                 .for_each(|(i, (slot, &value))| *slot += self.scale(i) * f64::from(value));
         }
-        let ([_, width, channels], [_, columns, _]) = (self.layout(), self.reduced_layout());
+        let [_, width, channels] = self.layout();
+        let [_, columns, _] = self.reduced_layout();
         let levels =
             reduced.iter().zip(self.block_sizes()).map(|(value, size)| f64::from(value / size.sqrt()));
         let levels: Vec<f64> = levels.collect();

@@ -106,7 +106,8 @@ impl Classify {
         let rankings = classifier.classify_all(&sequences)?;
         let mut rows = vec![["input", "label", "posterior", "log evidence"].map(String::from).to_vec()];
         for ((sequence, truth), Ranking { classes, fits }) in sequences.iter().zip(&truths).zip(&rankings) {
-            let (input, best) = (sequence.name(), &classes[0]);
+            let input = sequence.name();
+            let best = &classes[0];
             if self.json {
                 let record = serde_json::json!({"input": input, "label": best.label, "posterior": best.posterior, "log_evidence": best.log_evidence, "fits": fits, "truth": truth, "classes": classes});
                 print(record)?;

@@ -85,7 +85,8 @@ impl Convert {
         progress: &Progress,
     ) -> Result<Option<Vec<usize>>> {
         let mut reader = Reader::open(&self.input, options, progress)?;
-        let (mut done, mut batch) = (0, 1);
+        let mut done = 0;
+        let mut batch = 1;
         while let Some(frames) = reader.next_frames(batch)? {
             let plain = (grey && frames.shape().len() == 3).then(|| without_idle_colour(&frames));
             match plain {

@@ -25,10 +25,8 @@ pub(super) struct Demo {
 impl Demo {
     pub fn run(self, progress: &Progress) -> Result<()> {
         std::fs::create_dir_all(&self.output).map_err(Error::io(&self.output))?;
-        let (settings, file) =
-            (Settings { progress: progress.clone(), ..Settings::default() }, |name: &str| {
-                self.output.join(name)
-            });
+        let settings = Settings { progress: progress.clone(), ..Settings::default() };
+        let file = |name: &str| self.output.join(name);
         let source = scenes::flag(400, 64, 15.0, 1).frames;
         let model = Model::fit(std::slice::from_ref(&source), &settings)?;
         model.save(file("flag.ffm"))?;

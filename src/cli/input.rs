@@ -117,7 +117,8 @@ impl InputArgs {
             (given.is_none() || remembered.is_none() || given == remembered).then(|| given.or(remembered))
         }
         let options = self.options();
-        let (given, remembered) = (options.preparation.clone(), preparation.clone());
+        let given = options.preparation.clone();
+        let remembered = preparation.clone();
         let list = |items: Vec<String>| (!items.is_empty()).then_some(items);
         let both = |given: Vec<String>, remembered: &[String]| {
             remembered
@@ -212,7 +213,8 @@ impl<'a> Reading<'a> {
         stage: &str,
         mut work: impl FnMut(Sequence, usize) -> Result<()>,
     ) -> Result<()> {
-        let (mut done, mut batch) = (0, 1);
+        let mut done = 0;
+        let mut batch = 1;
         while let Some(frames) = reader.next_frames(batch)? {
             (done, batch) = (done + frames.len(), ((1 << 22) / frames.width()).clamp(1, 1 << 16));
             let total = reader.remaining().map_or(0, |remaining| done + remaining);

@@ -53,13 +53,12 @@ impl Score {
                     .map(|model| model.log_evidence_by_frame(&sequence))
                     .collect::<Result<Vec<_>>>()?;
                 let totals: Vec<f64> = terms.iter().map(|terms| terms.iter().sum()).collect();
-                let (input, frames, best) = (
-                    sequence.name(),
-                    sequence.len(),
-                    totals.iter().copied().fold(f64::NEG_INFINITY, f64::max),
-                );
+                let input = sequence.name();
+                let frames = sequence.len();
+                let best = totals.iter().copied().fold(f64::NEG_INFINITY, f64::max);
                 for (model, total) in names.iter().zip(totals) {
-                    let (each, behind) = (total / frames as f64, total - best);
+                    let each = total / frames as f64;
+                    let behind = total - best;
                     if self.json {
                         print(
                             serde_json::json!({"input": input, "model": model, "frames": frames, "log_evidence": total, "per_frame": each, "from_best": behind}),

@@ -73,7 +73,8 @@ impl Conditional {
             [owned(spread), divide(owned(cross), spread), owned(rest)]
         };
         let [spread, gain, rest] = known.get([&prior.factor, &self.matrix, &self.factor], work).clone();
-        let (mean, mut offset) = (self.mean(&prior.mean), prior.mean.clone());
+        let mean = self.mean(&prior.mean);
+        let mut offset = prior.mean.clone();
         add_product(offset.as_mut_slice(), -1.0, &gain, mean.as_slice());
         (Gaussian { mean, factor: spread }, Self { matrix: gain, offset, factor: rest })
     }

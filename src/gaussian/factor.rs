@@ -73,7 +73,8 @@ fn gram_schmidt<const N: usize>(m: MatRef<f64>, lengths: Option<&[f64]>) -> DMat
     }
     let mut factor = vec![0.0; rows * rows];
     vectorised!({
-        let (mut full, mut dots) = ([0.0; N], [0.0; N]);
+        let mut full = [0.0; N];
+        let mut dots = [0.0; N];
         for column in &columns {
             for i in 0..N {
                 full[i] += column[i] * column[i];
@@ -101,7 +102,8 @@ fn project_out<const N: usize>(columns: &mut [[f64; N]], k: usize, shares: [f64;
     let mut dots = [0.0; N];
     let next_share = shares[k + 1];
     for column in columns {
-        let (along, mut values) = (column[k], *column);
+        let along = column[k];
+        let mut values = *column;
         let next = column[k + 1] - next_share * along;
         for i in 0..N {
             values[i] -= shares[i] * along;
@@ -135,7 +137,8 @@ pub(crate) fn owned(m: MatRef<f64>) -> DMatrix<f64> {
 
 /// Copies `block` into `target`, with its first entry at (`row`, `column`).
 pub(crate) fn place(target: &mut DMatrix<f64>, row: usize, column: usize, block: &DMatrix<f64>) {
-    let (stride, rows) = (target.nrows(), block.nrows());
+    let stride = target.nrows();
+    let rows = block.nrows();
     for (j, source) in block.as_slice().chunks_exact(rows.max(1)).enumerate() {
         target.as_mut_slice()[(column + j) * stride + row..][..rows].copy_from_slice(source);
     }

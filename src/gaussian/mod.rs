@@ -177,8 +177,10 @@ fn solvable(factor: &DMatrix<f64>) -> std::borrow::Cow<'_, DMatrix<f64>> {
 }
 
 fn log_density(point: &DVector<f64>, mean: &DVector<f64>, factor: &DMatrix<f64>) -> f64 {
-    let (size, factor) = (mean.len(), solvable(factor));
-    let (mut residual, mut total) = (point - mean, 0.0);
+    let size = mean.len();
+    let factor = solvable(factor);
+    let mut residual = point - mean;
+    let mut total = 0.0;
     for (i, column) in factor.as_slice().chunks_exact(size.max(1)).enumerate() {
         if column[i] != 0.0 {
             let standard = residual[i] / column[i];

@@ -61,7 +61,8 @@ impl SigmaRule {
         mut images: DMatrix<f64>,
         noise: &DMatrix<f64>,
     ) -> Result<Conditional> {
-        let (n, rows) = (belief.dim(), images.nrows());
+        let n = belief.dim();
+        let rows = images.nrows();
         self.decompose(images.as_mut_slice(), rows, n)?;
         let axes = |first: usize| {
             let stride = 2 * rows;
@@ -72,7 +73,8 @@ impl SigmaRule {
                 stride,
             ))
         };
-        let (mut slopes, factor) = (axes(1), solvable(&belief.factor));
+        let mut slopes = axes(1);
+        let factor = solvable(&belief.factor);
         if let std::borrow::Cow::Owned(factor) = &factor {
             // The slopes lie along the given factor's columns, which are these columns rotated.
             slopes *= super::factor::whiten(factor, belief.factor.clone()).transpose();
@@ -98,7 +100,8 @@ impl SigmaRule {
         }
         let gamma = (c - discriminant.max(0.0).sqrt()) / n as f64;
         let (centre, pairs) = images.split_at_mut(rows);
-        let (mut shift, inverse) = (vec![0.0; rows], 1.0 / c);
+        let mut shift = vec![0.0; rows];
+        let inverse = 1.0 / c;
         for pair in pairs.chunks_exact_mut(2 * rows.max(1)) {
             let (plus, minus) = pair.split_at_mut(rows);
             for (((plus, minus), centre), shift) in plus.iter_mut().zip(minus).zip(&*centre).zip(&mut shift) {

@@ -6,7 +6,8 @@ use statrs::function::gamma::ln_gamma;
 
 /// The log density of Student's t in `dim` dimensions, as a function of the squared Mahalanobis distance.
 pub(crate) fn log_student(log_determinant: f64, dim: usize, freedom: f64) -> impl Fn(f64) -> f64 {
-    let (dim, gaussian) = (dim as f64, freedom > 1e6);
+    let dim = dim as f64;
+    let gaussian = freedom > 1e6;
     let normaliser = if gaussian {
         -0.5 * dim * TAU.ln()
     } else {

@@ -52,7 +52,9 @@ pub(crate) struct Atlas {
 
 impl Chart {
     fn fit(plane: Plane, centre: DVector<f64>, coordinates: &DMatrix<f64>) -> Result<Self> {
-        let (count, dim, size) = (plane.members.len(), centre.len(), coordinates.nrows());
+        let count = plane.members.len();
+        let dim = centre.len();
+        let size = coordinates.nrows();
         let frames = coordinates.select_columns(&plane.members);
         // Column j makes member j's residual from the plane, times the root of its share.
         let mut residuals = DMatrix::identity(count, count) - &plane.slopes * &plane.offsets;

@@ -59,7 +59,8 @@ impl Interpolator {
         let centre = &offsets * &shares;
         crate::linalg::translate(&mut offsets, -1.0, &centre);
         let weighted = DMatrix::from_fn(offsets.nrows(), offsets.ncols(), |i, j| offsets[(i, j)] * shares[j]);
-        let (dim, scatter) = (latent.len(), &weighted * offsets.transpose());
+        let dim = latent.len();
+        let scatter = &weighted * offsets.transpose();
         let floor = ridge * scatter.trace() / dim as f64 + 1e-12 * (edge + centre.norm_squared()) + 1e-200;
         let solved =
             (scatter + DMatrix::identity(dim, dim) * floor).cholesky().map(|factor| factor.solve(&weighted));

@@ -25,8 +25,8 @@ const FAINT_UNSEEN: f64 = 2e-3;
 const LEAPS: usize = 8;
 /// The paths of anchors that the smoother averages.
 const PATHS: usize = 48;
-/// The power to which each anchor's likelihood is raised, unless frames are only being scored. A frame's
-/// errors are not truly independent of the last one's, so at full power too few anchors would survive.
+/// The power to which a smoother raises each anchor's likelihood. A frame's
+/// errors are not truly independent of the last one's, so at full power too few anchors would bridge a gap.
 const TEMPERING: f64 = 0.25;
 
 #[derive(Clone)]

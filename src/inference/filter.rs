@@ -59,7 +59,8 @@ impl Filter {
 
     /// Replaces the prediction with the belief that takes in this step's frame.
     pub fn accept(&mut self, posterior: Gaussian) -> Result<()> {
-        let (found, wanted) = (posterior.dim(), self.belief.dim());
+        let found = posterior.dim();
+        let wanted = self.belief.dim();
         if self.steps == 0 {
             return Err(Error::Usage("call predict before accept".into()));
         }

@@ -85,7 +85,8 @@ impl Marginals {
     /// The Gaussian at `step`, which must be below [`len`](Self::len).
     pub fn get(&self, step: usize) -> Gaussian {
         let n = self.means.size;
-        let (mut factor, mut rest) = (vec![0.0; n * n], self.factors.get(step));
+        let mut factor = vec![0.0; n * n];
+        let mut rest = self.factors.get(step);
         for (j, column) in factor.chunks_exact_mut(n).enumerate() {
             column[j..].copy_from_slice(&rest[..n - j]);
             rest = &rest[n - j..];

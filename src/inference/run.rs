@@ -83,7 +83,8 @@ pub fn simulate(
     rng: &mut dyn RngCore,
 ) -> Result<(DMatrix<f64>, Sequence)> {
     let path = sample_path(dynamics, steps, rng)?;
-    let (d, width) = (observation.reads(), observation.width());
+    let d = observation.reads();
+    let width = observation.width();
     if d > path.ncols() {
         return Err(Error::Data(format!(
             "the observation reads {d} coordinates of a state of {}",
@@ -93,7 +94,8 @@ pub fn simulate(
     let mut values = Vec::with_capacity(steps * width);
     for (step, state) in path.row_iter().enumerate() {
         let latent: Vec<f64> = state.iter().take(d).copied().collect();
-        let (mut frame, noise) = (DVector::zeros(width), observation.noise(step, &latent));
+        let mut frame = DVector::zeros(width);
+        let noise = observation.noise(step, &latent);
         noise.check(width)?;
         observation.mean(step, &latent, frame.as_mut_slice());
         check_values("the mean frame", frame.as_slice()).map_err(at_step(step, "the observation"))?;

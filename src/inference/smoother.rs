@@ -43,7 +43,8 @@ impl Smoother {
 
     /// As [`Filter::predict`].
     pub fn predict(&mut self, dynamics: &dyn Dynamics) -> Result<&Gaussian> {
-        let (record, mut backward) = (&mut self.record, None);
+        let record = &mut self.record;
+        let mut backward = None;
         record.close_step(&self.filter);
         let predicted = self.filter.advance(dynamics, |transition, belief, _| {
             let (predicted, reversed) = transition.settled_reverse(belief, &mut self.reversed);
@@ -67,7 +68,8 @@ impl Smoother {
     pub fn finish(self) -> Posterior {
         let Self { filter, mut record, .. } = self;
         record.close_step(&filter);
-        let (mut belief, mut known) = (filter.belief().clone(), Settled::default());
+        let mut belief = filter.belief().clone();
+        let mut known = Settled::default();
         for step in (0..filter.steps()).rev() {
             if step + 1 < filter.steps() {
                 belief = record.backward(step).settled_marginal(&belief, &mut known);

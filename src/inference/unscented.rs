@@ -82,7 +82,9 @@ impl Unscented {
         predicted: &Gaussian,
         frame: &[f64],
     ) -> Result<Update> {
-        let (n, d, width) = (predicted.dim(), observation.reads(), observation.width());
+        let n = predicted.dim();
+        let d = observation.reads();
+        let width = observation.width();
         if self.iterations == 0 || self.estimator == (Estimator::Importance { draws: 0 }) {
             return Err(Error::Usage(
                 "the unscented update needs at least one iteration and one draw".into(),
@@ -181,7 +183,8 @@ impl Problem<'_> {
         let mut update = self.linearised(start.as_ref())?;
         for _ in 1..self.settings.iterations {
             let next = self.linearised(Some(&update.posterior))?;
-            let (old, new) = (&update.posterior, &next.posterior);
+            let old = &update.posterior;
+            let new = &next.posterior;
             let moved =
                 new.factor.solve_lower_triangular(&(&new.mean - &old.mean)).map_or(0.0, |step| step.norm());
             let resized =
@@ -201,7 +204,9 @@ impl Problem<'_> {
 
     /// The posterior of u, with the observation linearised under the distribution `about` of u.
     fn linearised(&self, about: Option<&Gaussian>) -> Result<Standard> {
-        let (d, width, rule) = (self.prior.dim(), self.frame.len(), &self.settings.rule);
+        let d = self.prior.dim();
+        let width = self.frame.len();
+        let rule = &self.settings.rule;
         let points = match about {
             Some(about) => rule.points(&self.prior.substitute(about)),
             None => rule.points(self.prior),
@@ -272,7 +277,8 @@ fn information<'a>(
         .collect();
     let shared = noise.columns.as_ref().map_or(&[][..], |columns| columns.as_slice());
     let columns: Vec<&[f64]> = shared.chunks_exact(width).chain(columns).collect();
-    let (count, stride) = (columns.len(), width + columns.len());
+    let count = columns.len();
+    let stride = width + columns.len();
     let mut stacked = vec![0.0; stride * (count + 1)];
     for (j, (target, column)) in stacked.chunks_exact_mut(stride).zip(columns).enumerate() {
         target

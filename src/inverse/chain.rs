@@ -26,7 +26,8 @@ impl Chain {
     pub fn covariance_times(&self, lengths: &[usize], vectors: &DMatrix<f64>) -> DMatrix<f64> {
         let cross = &self.stationary * &self.observation;
         let mut out = vectors * -self.observation.dot(&cross);
-        let (mut state, mut next) = (cross.clone(), cross.clone());
+        let mut state = cross.clone();
+        let mut next = cross.clone();
         for (mut out, vector) in out.column_iter_mut().zip(vectors.column_iter()) {
             let mut start = 0;
             for &len in lengths {

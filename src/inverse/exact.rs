@@ -81,7 +81,8 @@ impl DynamicKpca {
     ) -> Result<Self> {
         let shape = sequences.first().map_or(&[][..], Sequence::shape).to_vec();
         let lengths: Vec<usize> = sequences.iter().map(Sequence::len).collect();
-        let (total, lambda) = (lengths.iter().sum(), settings.lambda);
+        let total = lengths.iter().sum();
+        let lambda = settings.lambda;
         check(settings, total)?;
         let frames = sequences
             .iter()
@@ -186,7 +187,8 @@ fn check(settings: &KpcaSettings, frames: usize) -> Result<()> {
 fn complete_frames(sequence: &Sequence, shape: &[usize]) -> Result<Vec<Values>> {
     let name = sequence.name();
     if sequence.shape() != shape {
-        let (has, needs) = (describe_shape(sequence.shape()), describe_shape(shape));
+        let has = describe_shape(sequence.shape());
+        let needs = describe_shape(shape);
         return Err(Error::Data(format!("{name} has {has} but the training sequence has {needs}")));
     }
     sequence.check_finite()?;

@@ -66,7 +66,8 @@ fn real_distances<T: Real + Scalar>(a: &[Values], b: Option<&[Values]>) -> DMatr
     let mut out = zeros::<f64>(a.len(), b.unwrap_or(a).len());
     for start in (0..width).step_by(STRIP) {
         let len = STRIP.min(width - start);
-        let (mut mean, mut strip) = (vec![0.0; len], vec![0.0; len]);
+        let mut mean = vec![0.0; len];
+        let mut strip = vec![0.0; len];
         for frame in a {
             frame.copy_to::<f64>(start, &mut strip);
             mean.iter_mut().zip(&strip).for_each(|(mean, value)| *mean += value / a.len() as f64);
@@ -83,7 +84,8 @@ fn real_distances<T: Real + Scalar>(a: &[Values], b: Option<&[Values]>) -> DMatr
             let norms = values.par_chunks_mut(len).zip(frames).map_init(|| vec![0.0; len], fill).collect();
             (values, norms)
         };
-        let (left, right) = (centre(a), b.map(centre));
+        let left = centre(a);
+        let right = b.map(centre);
         let rows = MatRef::from_row_major_slice(&left.0, a.len(), len);
         let dots = match &right {
             Some((values, norms)) => product(rows, MatRef::from_column_major_slice(values, len, norms.len())),

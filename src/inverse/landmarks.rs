@@ -99,7 +99,8 @@ impl Moments {
         let frames = side_by_side(sequences);
         let total = frames.ncols();
         let mut starts = sequences.iter().flat_map(|sequence| (0..sequence.ncols()).map(|t| t == 0));
-        let (mut sum, mut whitener) = (DVector::zeros(size), Whitener::new(prior, size));
+        let mut sum = DVector::zeros(size);
+        let mut whitener = Whitener::new(prior, size);
         let [mut square, mut roughness] = [(); 2].map(|()| DMatrix::zeros(size, size));
         // A chunk goes to each sum at once, which keeps two threads busy. Any others share the products.
         let threads = match rayon::current_num_threads() / 2 {
@@ -161,9 +162,11 @@ mod tests {
 
     #[test]
     fn with_every_frame_a_landmark_it_agrees_with_the_exact_solver() {
-        let (roll, kernel) = (crate::scenes::roll(150, 1).frames, Kernel::Gaussian { width: 3.0 });
-        let (prior, lambda, frames) =
-            (VelocityPrior { momentum: 0.8, jitter: 0.5 }, 1e-5, centred(roll.to_rows().transpose()).1);
+        let roll = crate::scenes::roll(150, 1).frames;
+        let kernel = Kernel::Gaussian { width: 3.0 };
+        let prior = VelocityPrior { momentum: 0.8, jitter: 0.5 };
+        let lambda = 1e-5;
+        let frames = centred(roll.to_rows().transpose()).1;
         let moments =
             Moments::gather(std::slice::from_ref(&frames), prior, 150, &Progress::default(), |part| {
                 kernel_features(kernel, &frames, &part)
@@ -173,8 +176,8 @@ mod tests {
         let ours = centred(moments.solve(&features, lambda, 2).unwrap().weights * &features).1;
 
         // The same prior in the exact solver's units, where f's errors have unit variance.
-        let (transition, process_noise) =
-            (nalgebra::dmatrix![0.99999, 0.8; 0.0, 0.8], DMatrix::repeat(2, 2, 1.0 / prior.jitter));
+        let transition = nalgebra::dmatrix![0.99999, 0.8; 0.0, 0.8];
+        let process_noise = DMatrix::repeat(2, 2, 1.0 / prior.jitter);
         let chain = LinearPrior::new(
             transition,
             &process_noise,

@@ -142,7 +142,8 @@ pub(crate) fn tune(
     components.iter_mut().for_each(|count| *count = train[0].nrows().min(*count));
     let widths = options(fixed.width, if kernel == KernelKind::Linear { &[4.0] } else { &[4.0, 2.0, 8.0] });
     let lambdas = options(fixed.lambda, &[1e-4, 1e-2, 1.0]);
-    let (momentum, jitter) = (fixed.momentum.unwrap_or(0.9), fixed.jitter.unwrap_or(1.0));
+    let momentum = fixed.momentum.unwrap_or(0.9);
+    let jitter = fixed.jitter.unwrap_or(1.0);
     let first = Recipe {
         kernel,
         dim: least,

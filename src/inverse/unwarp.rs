@@ -97,7 +97,8 @@ impl Warp {
 
         // In the variables U = WR, with RRᵀ the cost's quadratic part, the problem is well conditioned.
         let root = cholesky(&(roughness + &penalty))?;
-        let (errors, slopes) = (solve_lower(&root, errors), solve_lower(&root, slopes));
+        let errors = solve_lower(&root, errors);
+        let slopes = solve_lower(&root, slopes);
         let penalty = solve_lower(&root, solve_lower(&root, penalty).transpose());
         let best = minimise((start * &root).as_slice().to_vec(), EVALUATIONS, |point| {
             let weights = DMatrix::from_column_slice(dim, size, point);

@@ -84,7 +84,8 @@ pub(super) fn gather(
     expected: usize,
     drop_idle_colour: bool,
 ) -> Result<Sequence> {
-    let (name, depth) = (first.name().to_owned(), first.values().depth());
+    let name = first.name().to_owned();
+    let depth = first.values().depth();
     let mut shape = match drop_idle_colour.then(|| pixels::without_idle_colour(&first)).flatten() {
         Some(grey) => grey.shape().to_vec(),
         None => first.shape().to_vec(),

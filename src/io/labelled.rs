@@ -33,7 +33,8 @@ pub fn read_labelled(
     }
     let left_out = |file: &Path, why| progress.note(&format!("left out {}, which {why}", file.display()));
     loose.iter().for_each(|file| left_out(file, "is in no label's folder"));
-    let (mut labels, mut sequences) = (Vec::new(), Vec::new());
+    let mut labels = Vec::new();
+    let mut sequences = Vec::new();
     for class in &classes {
         let is_frame = |file: &Path| matches!(Format::of(file), Format::Png | Format::Picture);
         let (frames, mut inputs): (Vec<_>, Vec<_>) =

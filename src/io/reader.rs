@@ -236,7 +236,8 @@ fn images_in(path: &Path, progress: &Progress) -> Result<Vec<PathBuf>> {
         )));
     }
     if let Some(other) = others.first() {
-        let (others, other) = (count(others.len(), "other file"), folder::file_name(other));
+        let others = count(others.len(), "other file");
+        let other = folder::file_name(other);
         progress.note(&format!("{name}: read the images and left out {others}, such as {other}"));
     }
     Ok(files)

@@ -307,12 +307,14 @@ impl Writer {
 
     fn add(&mut self, frames: &Sequence) -> Result<()> {
         let Some((sink, shape)) = &mut self.sink else { return Ok(()) };
-        let (name, failed) = (&self.name, Error::io(Path::new(&self.name)));
+        let name = &self.name;
+        let failed = Error::io(Path::new(&self.name));
         // Grey frames can join colour ones, but the other way round would lose the colour.
         let frames =
             &if frames.width() <= shape.iter().product() { frames.conform(shape) } else { frames.clone() };
         if frames.shape() != shape {
-            let (earlier, later) = (describe_shape(shape), describe_shape(frames.shape()));
+            let earlier = describe_shape(shape);
+            let later = describe_shape(frames.shape());
             return Err(Error::Data(format!("{name} has {earlier}, so {later} cannot follow")));
         }
         let first = self.frames;

@@ -81,7 +81,8 @@ pub(crate) fn outer<T: Real>(a: MatRef<T>) -> DMatrix<T> {
 
 /// Adds `weight` · AAᵀ to the lower triangle of `sum`.
 pub(crate) fn add_outer<T: Real>(sum: &mut DMatrix<T>, weight: T, a: MatRef<T>, threads: Par) {
-    let (lower, full) = (BlockStructure::TriangularLower, BlockStructure::Rectangular);
+    let lower = BlockStructure::TriangularLower;
+    let full = BlockStructure::Rectangular;
     triangular::matmul(view_mut(sum), lower, Accum::Add, a, full, a.transpose(), full, weight, threads);
 }
 

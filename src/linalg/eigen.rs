@@ -54,7 +54,8 @@ fn orthonormalise(basis: &DMatrix<f64>, mut block: DMatrix<f64>) -> DMatrix<f64>
 }
 
 fn append(matrix: DMatrix<f64>, block: &DMatrix<f64>) -> DMatrix<f64> {
-    let (rows, columns) = (matrix.nrows(), matrix.ncols() + block.ncols());
+    let rows = matrix.nrows();
+    let columns = matrix.ncols() + block.ncols();
     let mut values: Vec<f64> = matrix.data.into();
     values.extend_from_slice(block.as_slice());
     DMatrix::from_vec(rows, columns, values)
@@ -78,7 +79,8 @@ pub(crate) fn leading_eigen(
     if size <= 10 * width {
         return symmetric_eigen(&apply(DMatrix::identity(size, size))?).map(leading);
     }
-    let (mut basis, mut images) = (DMatrix::zeros(size, 0), DMatrix::zeros(size, 0));
+    let mut basis = DMatrix::zeros(size, 0);
+    let mut images = DMatrix::zeros(size, 0);
     let mut projected = DMatrix::zeros(0, 0);
     let mut block = random_matrix(size, width, 0);
     loop {

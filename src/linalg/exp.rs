@@ -16,7 +16,8 @@ fn exp(x: f64) -> f64 {
     let shifted = bounded * LOG2_E + ROUNDER;
     let k = shifted - ROUNDER;
     let r = bounded - k * LN_2[0] - k * LN_2[1];
-    let (r2, r4) = (r * r, (r * r) * (r * r));
+    let r2 = r * r;
+    let r4 = (r * r) * (r * r);
     // Estrin's scheme: three short chains, where Horner's would be one long one.
     let low = (1.0 + r) + r2 * (1.0 / 2.0 + r * (1.0 / 6.0));
     let middle = (1.0 / 24.0 + r * (1.0 / 120.0)) + r2 * (1.0 / 720.0 + r * (1.0 / 5040.0));

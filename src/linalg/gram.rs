@@ -79,7 +79,8 @@ impl<const PIXELS: usize, F: Fn(&[u32], &[u32], &mut Tile) + Sync> Words<PIXELS,
 
     /// Adds −2 (aᵢ − 128)·(bⱼ − 128), over `blocks`, to `out[(i, j)]`.
     fn accumulate(&self, a: &[&[u8]], b: Option<&[&[u8]]>, blocks: &[usize], out: &mut DMatrix<f64>) {
-        let (mut packed_a, mut packed_b) = (Vec::new(), Vec::new());
+        let mut packed_a = Vec::new();
+        let mut packed_b = Vec::new();
         for blocks in blocks.chunks(WORDS * PIXELS / BLOCK) {
             Self::pack(a, blocks, &mut packed_a);
             if let Some(b) = b {
@@ -146,7 +147,8 @@ fn multiply_tiled<V: bytemuck::Pod, const VECTORS: usize, const SPAN: usize>(
     add_products: impl Fn(V, V, u32) -> V,
 ) {
     let lanes = size_of::<V>() / 4;
-    let (left, right) = (left.as_chunks::<PANEL>().0, right.as_chunks::<PANEL>().0);
+    let left = left.as_chunks::<PANEL>().0;
+    let right = right.as_chunks::<PANEL>().0;
     for i in (0..PANEL / (VECTORS * lanes)).map(|i| i * VECTORS * lanes) {
         for j in (0..PANEL / SPAN).map(|j| j * SPAN) {
             let mut sums = [[V::zeroed(); VECTORS]; SPAN];

@@ -19,7 +19,9 @@ pub(crate) fn columns<T: nalgebra::Scalar>(points: &DMatrix<T>) -> std::slice::C
 
 /// Matrices of one height, side by side.
 pub(crate) fn side_by_side<'a>(parts: impl IntoIterator<Item = &'a DMatrix<f64>>) -> DMatrix<f64> {
-    let (mut rows, mut columns, mut values) = (0, 0, Vec::new());
+    let mut rows = 0;
+    let mut columns = 0;
+    let mut values = Vec::new();
     for part in parts {
         (rows, columns) = (part.nrows(), columns + part.ncols());
         values.extend_from_slice(part.as_slice());
@@ -65,7 +67,8 @@ pub(crate) fn regression(
     inputs: DMatrix<f64>,
     outputs: DMatrix<f64>,
 ) -> Result<(DMatrix<f64>, DVector<f64>)> {
-    let ((centre, inputs), (mean, outputs)) = (centred(inputs), centred(outputs));
+    let (centre, inputs) = centred(inputs);
+    let (mean, outputs) = centred(outputs);
     let slope = solve_cholesky(&cholesky(&outer(view(&inputs)))?, mul_tr(&inputs, &outputs)).transpose();
     let offset = mean - &slope * centre;
     Ok((slope, offset))
@@ -75,7 +78,8 @@ pub(crate) fn regression(
 #[inline(always)]
 pub(crate) fn squared_distance(a: &[f64], b: &[f64]) -> f64 {
     // Four running sums, so that the loop vectorises.
-    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<4>(), b.as_chunks::<4>());
+    let (a, a_rest) = a.as_chunks::<4>();
+    let (b, b_rest) = b.as_chunks::<4>();
     let mut sums = [0.0; 4];
     for (a, b) in a.iter().zip(b) {
         sums = std::array::from_fn(|i| sums[i] + (a[i] - b[i]) * (a[i] - b[i]));
@@ -104,7 +108,10 @@ pub(crate) fn squared_distances(a: &DMatrix<f64>, b: &DMatrix<f64>) -> DMatrix<f
 /// the squared distance within which they cover it. Repeated points are taken once.
 pub(crate) fn farthest_points(points: &DMatrix<f64>, count: usize) -> (Vec<usize>, f64) {
     let mut gaps = vec![f64::INFINITY; points.ncols()];
-    let (mut chosen, mut next, mut radius, mut negligible) = (Vec::new(), 0, f64::INFINITY, 0.0);
+    let mut chosen = Vec::new();
+    let mut next = 0;
+    let mut radius = f64::INFINITY;
+    let mut negligible = 0.0;
     while chosen.len() < count && radius > negligible {
         chosen.push(next);
         let newest = &points.as_slice()[next * points.nrows()..][..points.nrows()];

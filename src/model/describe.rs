@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Body, DynamicsKind, Model, Settings};
+use super::{Body, DynamicsKind, Model, Parameters, Settings};
 use crate::basis::Scaling;
 use crate::error::Result;
 use crate::inverse::KernelKind;
@@ -31,6 +31,8 @@ pub struct Summary {
     pub spectrum: Vec<f64>,
     /// The number of latents. A tiled model has none.
     pub latents: Option<usize>,
+    /// What a model of a series learned.
+    pub parameters: Option<Parameters>,
     /// The periods of the seasons that were given or found, in steps.
     pub periods: Vec<f64>,
     /// The typical standard deviation of what the model cannot explain, in the input's units.
@@ -69,6 +71,7 @@ impl Model {
             sensor_noise: whole.and(image_shape(self.shape())).and_then(|_| measured().ok()),
             latents: whole.map(|whole| whole.dim()),
             periods,
+            parameters: self.parameters(),
             shape: self.shape().to_vec(),
             channels: fitted.medium.channels.clone(),
             preparation: self.preparation().to_string(),

@@ -23,7 +23,8 @@ pub(crate) struct Medium {
 impl Medium {
     pub fn of(sequence: &Sequence) -> Self {
         let Source { preparation, channels, frame_rate, .. } = sequence.source.clone();
-        let (stored, pixels) = (sequence.values().depth(), sequence.pixel_depth());
+        let stored = sequence.values().depth();
+        let pixels = sequence.pixel_depth();
         Self {
             shape: sequence.shape().to_vec(),
             preparation,
@@ -60,8 +61,9 @@ impl Medium {
         }
         .conform(&self.shape);
         if sequence.shape() != self.shape {
-            let (name, has, needs) =
-                (sequence.name(), describe_shape(sequence.shape()), describe_shape(&self.shape));
+            let name = sequence.name();
+            let has = describe_shape(sequence.shape());
+            let needs = describe_shape(&self.shape);
             let cure = match (sequence.image_shape(), image_shape(&self.shape)) {
                 (Some(_), Some([height, width, _])) => format!("; resize it with --size {width}x{height}"),
                 _ => String::new(),

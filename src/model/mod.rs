@@ -5,6 +5,7 @@ pub(crate) mod fit;
 mod medium;
 pub(crate) mod novelty;
 mod own;
+mod parameters;
 pub(crate) mod process;
 pub(crate) mod render;
 mod settings;
@@ -18,6 +19,7 @@ use serde::{Deserialize, Serialize};
 
 pub use describe::Summary;
 pub(crate) use medium::Medium;
+pub use parameters::{Component, Parameters};
 pub use settings::{DynamicsKind, Settings, UpdateKind};
 
 use self::fit::Goal;
@@ -112,7 +114,8 @@ impl Model {
         sequences: &[Sequence],
         frames: Vec<Sequence>,
     ) -> Result<Self> {
-        let (progress, medium) = (std::mem::take(&mut settings.progress), Medium::of(&sequences[0]));
+        let progress = std::mem::take(&mut settings.progress);
+        let medium = Medium::of(&sequences[0]);
         let fitted = Fitted {
             settings,
             medium,

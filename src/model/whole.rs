@@ -54,7 +54,8 @@ impl Whole {
 
     /// The typical standard deviation of a value's noise, in the input's units.
     pub fn noise(&self) -> f64 {
-        let (units, charts) = (&self.basis.units, &self.process.atlas.charts);
+        let units = &self.basis.units;
+        let charts = &self.process.atlas.charts;
         let variance = |i: usize| {
             if self.basis.keeps_channels() {
                 quantile(charts.iter().map(|chart| chart.noise[i]), 0.5)

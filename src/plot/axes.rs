@@ -112,7 +112,8 @@ impl Axes {
             width: cell.width - indent - 12.0,
             height: cell.height - 42.0,
         };
-        let (axes, mut grid) = (Self { area, x, y }, Vec::new());
+        let axes = Self { area, x, y };
+        let mut grid = Vec::new();
         canvas.text(&shortened(title, area.width), [area.left, cell.top + 14.0], Anchor::Start, Ink::Text);
         for (value, label) in levels {
             let [_, level] = axes.at(x.low, value);

@@ -137,7 +137,8 @@ pub(super) fn text_width(text: &str) -> f32 {
 
 /// As much of `text` as fits in `room`. It loses its middle, since names often differ at their ends.
 pub(super) fn shortened(text: &str, room: f32) -> String {
-    let (letters, width) = (text.chars().collect::<Vec<_>>(), text_width(text));
+    let letters = text.chars().collect::<Vec<_>>();
+    let width = text_width(text);
     if width <= room {
         return text.into();
     }
@@ -165,7 +166,9 @@ impl Canvas {
     }
 
     pub fn rectangle(&mut self, area: Area, pen: Pen) {
-        let (Area { left, top, .. }, right, bottom) = (area, area.right(), area.bottom());
+        let Area { left, top, .. } = area;
+        let right = area.right();
+        let bottom = area.bottom();
         self.path(vec![vec![[left, top], [right, top], [right, bottom], [left, bottom], [left, top]]], pen);
     }
 
@@ -185,7 +188,8 @@ impl Canvas {
         let room = (row.width - text_width(remark)) / keys.len() as f32 - 40.0;
         let mut left = row.left;
         for &(name, pen) in keys {
-            let (name, width) = (shortened(name, room), if pen.filled { 9.0 } else { 2.5 });
+            let name = shortened(name, room);
+            let width = if pen.filled { 9.0 } else { 2.5 };
             let swatch = vec![[left + 4.0, row.top + 8.0], [left + 16.0, row.top + 8.0]];
             self.path(vec![swatch], Pen { width, filled: false, ..pen });
             self.text(&name, [left + 25.0, row.top + 12.0], Anchor::Start, Ink::Text);

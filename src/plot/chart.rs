@@ -18,11 +18,13 @@ pub(crate) struct Trace {
 impl Trace {
     /// From a low and a high value at each of the increasing whole `times`. A missing one leaves a gap.
     pub fn new(times: &[f64], spans: impl IntoIterator<Item = [f64; 2]>, bins: usize) -> Self {
-        let (first, last) = (times.first().unwrap_or(&0.0), times.last().unwrap_or(&0.0));
+        let first = times.first().unwrap_or(&0.0);
+        let last = times.last().unwrap_or(&0.0);
         // A few values to a bin still look better as a line.
         let size =
             Some(((last - first + 1.0) / bins as f64).ceil()).filter(|&size| size > 3.0).unwrap_or(1.0);
-        let (mut runs, mut open) = (Vec::<Vec<[f64; 3]>>::new(), None);
+        let mut runs = Vec::<Vec<[f64; 3]>>::new();
+        let mut open = None;
         for (time, [low, high]) in times.iter().zip(spans) {
             if !(low.is_finite() && high.is_finite()) {
                 continue;
@@ -135,7 +137,8 @@ impl Canvas {
 
     /// Adds a detector's `scores`, with its `threshold` and the frames that are above it.
     pub fn scores(&mut self, scores: &[f64], threshold: f64) {
-        let (times, bins) = (times(0, scores.len()), self.bins(1));
+        let times = times(0, scores.len());
+        let bins = self.bins(1);
         let pens = [Pen::line(Ink::Estimate, 1.2), Pen::line(Ink::Alarm, 1.2), Pen::wash(Ink::Alarm, 0.2)];
         let alarms = scores.iter().filter(|&&score| score > threshold).count();
         self.legend(
@@ -145,7 +148,8 @@ impl Canvas {
         let level = Trace::line(&times, &vec![threshold; times.len()], bins);
         let traces = vec![(Trace::line(&times, scores, bins), pens[0]), (level, pens[1])];
         let chart = Chart { title: "score of each frame".into(), traces, ruler: None };
-        let ((x, mut y), cell) = (chart.scales(), self.row(300.0));
+        let (x, mut y) = chart.scales();
+        let cell = self.row(300.0);
         // A gross fault would press the threshold and all normal frames into one line.
         if y.high > 20.0 * threshold.max(1.0) {
             y = y.compressed();

@@ -75,7 +75,8 @@ pub(super) fn deviation_strip(canvas: &mut Canvas, lens: Lens, deviations: &[Vec
         return;
     }
     let [least, most] = extent(deviations.iter().flatten().flatten().copied());
-    let (lens, digits) = (lens.between(least, most), (2.0 - most.log10().floor()).clamp(0.0, 9.0) as usize);
+    let lens = lens.between(least, most);
+    let digits = (2.0 - most.log10().floor()).clamp(0.0, 9.0) as usize;
     let name = format!("standard deviation, from {least:.digits$} (black) to {most:.digits$} (white)");
     canvas.strip(&name, deviations.iter().map(|colours| lens.develop(colours)).collect(), &[], STRIP);
 }
@@ -86,8 +87,8 @@ impl Canvas {
         [mean, std].into_iter().try_for_each(|frames| past.check_same_shape(frames))?;
         let steps = past.source.steps.as_deref().filter(|steps| steps.len() == past.len());
         let step = |row: usize| steps.map_or(row, |steps| steps[row]);
-        let (now, ahead) =
-            (past.len().checked_sub(1).map_or(0, |last| step(last) + 1), mean.len().min(std.len()));
+        let now = past.len().checked_sub(1).map_or(0, |last| step(last) + 1);
+        let ahead = mean.len().min(std.len());
         if let Some(lens) = Lens::new(past, STRIP_SIDE) {
             let last: Vec<_> = (past.len().saturating_sub(STRIP)..past.len()).collect();
             self.strip("past", last.iter().map(|&t| lens.picture(past, t)).collect(), &last, STRIP);
@@ -101,11 +102,13 @@ impl Canvas {
         let keys = [("past", PENS[0]), ("forecast", PENS[1]), ("90% band", PENS[2])];
         self.legend(&keys, &remark(past.width()));
         let rows = past.len().saturating_sub((2 * ahead).max(60))..past.len();
-        let (before, after) =
-            (rows.clone().map(|row| step(row) as f64).collect::<Vec<_>>(), times(now, ahead));
-        let (recent, channels) = (past.slice(rows), past.width().min(MOST_CHANNELS));
+        let before = rows.clone().map(|row| step(row) as f64).collect::<Vec<_>>();
+        let after = times(now, ahead);
+        let recent = past.slice(rows);
+        let channels = past.width().min(MOST_CHANNELS);
         let names = past.source.channels.as_deref().or(mean.source.channels.as_deref());
-        let (columns, bins) = (columns_for(channels), self.bins(columns_for(channels)));
+        let columns = columns_for(channels);
+        let bins = self.bins(columns_for(channels));
         let ruler = Ruler::new(&[&before[..], &after].concat(), [&recent.source.stamps, &mean.source.stamps])
             .map(Arc::new);
         let chart = |index: usize| {
@@ -132,7 +135,8 @@ impl Canvas {
         let keys: Vec<_> = (0..).zip(sequences).map(|(index, (name, _))| (*name, pen(index))).collect();
         self.legend(&keys, &remark(first.width()));
         let channels = first.width().min(MOST_CHANNELS);
-        let (columns, bins) = (columns_for(channels), self.bins(columns_for(channels)));
+        let columns = columns_for(channels);
+        let bins = self.bins(columns_for(channels));
         let chart = |channel: usize| {
             let trace =
                 |frames: &Sequence| Trace::line(&times(0, frames.len()), &column(frames, channel), bins);

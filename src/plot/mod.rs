@@ -79,7 +79,8 @@ impl Figure {
 
     /// The end of the past, then the forecast with its 90% band.
     pub fn forecast(past: &Sequence, forecast: &Forecast) -> Result<Self> {
-        let (mut figure, past) = (Self::blank(), past.conform(forecast.mean.shape()));
+        let mut figure = Self::blank();
+        let past = past.conform(forecast.mean.shape());
         figure.0.forecast(&past, &forecast.mean, &forecast.std).map(|()| figure)
     }
 

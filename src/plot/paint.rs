@@ -22,7 +22,8 @@ fn to_pixels() -> Transform {
 }
 
 fn paint(ink: Ink, opacity: f32) -> Paint<'static> {
-    let ([red, green, blue], mut paint) = (ink.rgb(), Paint::default());
+    let [red, green, blue] = ink.rgb();
+    let mut paint = Paint::default();
     paint.set_color_rgba8(red, green, blue, (255.0 * opacity) as u8);
     paint
 }
@@ -54,10 +55,12 @@ impl OutlineBuilder for Glyph {
 // Each of these gives `None` for a mark with no extent, which leaves nothing to paint.
 
 fn paint_run(image: &mut Pixmap, run: &[Point], pen: Pen) -> Option<()> {
-    let (mut path, [x, y]) = (PathBuilder::new(), *run.first()?);
+    let mut path = PathBuilder::new();
+    let [x, y] = *run.first()?;
     path.move_to(x - 0.01, y);
     run.iter().for_each(|&[x, y]| path.line_to(x, y));
-    let (path, paint) = (path.finish()?, paint(pen.ink, pen.opacity));
+    let path = path.finish()?;
+    let paint = paint(pen.ink, pen.opacity);
     if pen.filled {
         image.fill_path(&path, &paint, FillRule::Winding, to_pixels(), None);
     }
@@ -71,7 +74,8 @@ fn paint_run(image: &mut Pixmap, run: &[Point], pen: Pen) -> Option<()> {
 }
 
 fn paint_letter(image: &mut Pixmap, font: &Face, letter: char, [x, y]: Point, ink: Ink) -> Option<()> {
-    let (mut glyph, scale) = (Glyph(PathBuilder::new()), FONT_SIZE / f32::from(font.units_per_em()));
+    let mut glyph = Glyph(PathBuilder::new());
+    let scale = FONT_SIZE / f32::from(font.units_per_em());
     font.outline_glyph(font.glyph_index(letter).unwrap_or_default(), &mut glyph)?;
     let place = to_pixels().pre_translate(x, y).pre_scale(scale, -scale);
     image.fill_path(&glyph.0.finish()?, &paint(ink, 1.0), FillRule::Winding, place, None);
@@ -91,7 +95,8 @@ fn paint_picture(image: &mut Pixmap, picture: &Picture, area: Area) -> Option<()
 
 impl Canvas {
     pub fn png(&self) -> Result<Vec<u8>> {
-        let (width, height) = ((self.width * DENSITY) as u32, ((self.height + MARGIN) * DENSITY) as u32);
+        let width = (self.width * DENSITY) as u32;
+        let height = ((self.height + MARGIN) * DENSITY) as u32;
         let mut image = Pixmap::new(width, height).ok_or_else(|| unencodable("it has no area"))?;
         image.fill(Color::WHITE);
         let font = font();

@@ -38,13 +38,15 @@ impl Path<'_> {
         let len = self.latents.ncols();
         let [x, y] = [0, 1].map(|axis| Scale::around((0..len).map(|frame| self.place(frame)[axis])));
         let title = if self.latents.nrows() > 1 { "z2 against z1" } else { "z1 against time" };
-        let (axes, stride) = (Axes::draw(canvas, cell, title, x, y), len.div_ceil(MOST_POINTS).max(1));
+        let axes = Axes::draw(canvas, cell, title, x, y);
+        let stride = len.div_ceil(MOST_POINTS).max(1);
         let point = |frame: usize| {
             let [x, y] = self.place(frame);
             (x + y).is_finite().then(|| axes.at(x, y))
         };
         for shade in 0..SHADES {
-            let (from, to) = (shade * len / SHADES, (shade + 1) * len / SHADES);
+            let from = shade * len / SHADES;
+            let to = (shade + 1) * len / SHADES;
             let ink = Ink::Time(shade as f32 / (SHADES - 1) as f32);
             if stride > 1 {
                 let dots = (from..to).step_by(stride).filter_map(point).map(|dot| vec![dot]);
@@ -61,7 +63,8 @@ impl Path<'_> {
     /// Adds the key to the colours.
     pub fn legend(&self, canvas: &mut Canvas) {
         let keys = [("start", 0.0), ("middle", 0.5), ("end", 1.0)];
-        let (latents, frames) = (count(self.latents.nrows(), "latent"), count(self.latents.ncols(), "frame"));
+        let latents = count(self.latents.nrows(), "latent");
+        let frames = count(self.latents.ncols(), "frame");
         canvas.legend(
             &keys.map(|(name, t)| (name, Pen::line(Ink::Time(t), 2.0))),
             &format!("{latents}, {frames}"),
@@ -71,8 +74,10 @@ impl Path<'_> {
     /// Adds the path, and beside it the leading latents against time.
     pub fn draw_with_charts(&self, canvas: &mut Canvas) {
         self.legend(canvas);
-        let (row, shown) = (canvas.row(480.0), self.latents.nrows().min(MOST_LATENTS));
-        let (width, height) = (row.width / 2.0, row.height / shown as f32);
+        let row = canvas.row(480.0);
+        let shown = self.latents.nrows().min(MOST_LATENTS);
+        let width = row.width / 2.0;
+        let height = row.height / shown as f32;
         self.draw(canvas, Area { width, ..row });
         let times = times(0, self.latents.ncols());
         for (index, latent) in self.latents.row_iter().take(shown).enumerate() {

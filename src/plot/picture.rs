@@ -51,7 +51,8 @@ impl Lens {
             let tap = |index: usize| (2 * index + 1) * old / (2 * new * count);
             (0..new).map(|pixel| (pixel * count..(pixel + 1) * count).map(tap).collect()).collect()
         };
-        let (down, across) = (taps(height, self.height), taps(width, self.width));
+        let down = taps(height, self.height);
+        let across = taps(width, self.width);
         // Frames that are neither grey nor colour show their first channel.
         let colours = if matches!(channels, 3 | 4) { [0, 1, 2] } else { [0; 3] };
         let mut pixels = Vec::with_capacity(self.height * self.width);

@@ -126,7 +126,8 @@ impl Smoothing {
     pub fn draw(&self, canvas: &mut Canvas, first: usize) -> Result<()> {
         let len = self.input.len;
         let Some(form) = self.form.as_ref().filter(|_| self.mean.len == len) else {
-            let (has, needs) = (count(self.mean.len, "frame"), count(len, "frame"));
+            let has = count(self.mean.len, "frame");
+            let needs = count(len, "frame");
             return Err(Error::Data(format!("the estimate has {has} but the input has {needs}")));
         };
         let (titles, remark): (Vec<_>, _) = match &self.view {

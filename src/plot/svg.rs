@@ -51,7 +51,8 @@ fn element(mark: &Mark) -> Result<String> {
 impl Canvas {
     /// One `<svg>` element that refers to nothing outside itself.
     pub fn svg(&self) -> Result<String> {
-        let (width, height) = (self.width, self.height + MARGIN);
+        let width = self.width;
+        let height = self.height + MARGIN;
         let marks = self.marks.iter().map(element).collect::<Result<Vec<_>>>()?.join("\n");
         Ok(format!(
             r##"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}" style="max-width:100%;height:auto" font-family="DejaVu Sans,Helvetica,Arial,sans-serif" font-size="{FONT_SIZE}" stroke-linecap="round" stroke-linejoin="round">

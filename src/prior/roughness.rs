@@ -6,7 +6,8 @@ use crate::linalg::{quantile, side_by_side};
 
 /// The paths' fourth differences, which smooth motion hardly reaches, scaled to keep the variance of white noise.
 pub(crate) fn fourth_differences(paths: &[DMatrix<f64>]) -> DMatrix<f64> {
-    let (dim, mut values) = (paths[0].nrows(), Vec::new());
+    let dim = paths[0].nrows();
+    let mut values = Vec::new();
     for window in paths.iter().flat_map(|path| path.as_slice().windows(5 * dim).step_by(dim)) {
         let difference = |i: usize| {
             [1.0, -4.0, 6.0, -4.0, 1.0]

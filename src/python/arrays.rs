@@ -53,7 +53,8 @@ struct Memory(Values);
 
 /// The frames as an array, without a copy. It may be `writable` only if nothing else reads them.
 pub(super) fn share<'py>(py: Python<'py>, frames: &Sequence, writable: bool) -> PyResult<Bound<'py, PyAny>> {
-    let (shape, memory) = ([&[frames.len()], frames.shape()].concat(), Memory(frames.values().clone()));
+    let shape = [&[frames.len()], frames.shape()].concat();
+    let memory = Memory(frames.values().clone());
     let base = Bound::new(py, memory)?;
     with_values!(&base.get().0, values => {
         let view = ArrayViewD::from_shape(shape, values).expect("a sequence has whole frames");

@@ -34,7 +34,8 @@ impl Function<'_> {
             let returned = returned.extract::<Vector<'_>>()?;
             let returned = returned.as_array();
             if returned.len() != out.len() {
-                let (found, wanted) = (returned.len(), out.len());
+                let found = returned.len();
+                let wanted = out.len();
                 return Err(PyValueError::new_err(format!(
                     "the {what} at step {step} has size {found}, not {wanted}"
                 )));
@@ -140,7 +141,8 @@ pub(super) fn infer<'py>(
     paths: Option<usize>,
     seed: u64,
 ) -> PyResult<(Flat<'py>, Flat<'py>, Flat<'py>, Vec<NewMatrix<'py>>)> {
-    let (py, raised) = (dynamics.py(), &OnceLock::new());
+    let py = dynamics.py();
+    let raised = &OnceLock::new();
     let (moving, seeing);
     let inner: &dyn state_space::Dynamics = match dynamics.cast::<Gpdm>() {
         Ok(gpdm) => &gpdm.get().0,
@@ -161,13 +163,17 @@ pub(super) fn infer<'py>(
     };
     let usual = Unscented::default();
     let settings = Unscented { iterations: iterations.unwrap_or(usual.iterations), ..usual };
-    let (steps, n) = (frames.0.len(), inner.start().dim() as f64);
+    let steps = frames.0.len();
+    let n = inner.start().dim() as f64;
     let bytes = 8.0 * steps as f64 * n * (4.0 * n + 7.0 + paths.unwrap_or(0) as f64);
     check_memory(bytes, || format!("the posterior of {}", frames.0.name()), "take fewer frames at a time")?;
 
     let work = |progress: &Progress| {
-        let (dynamics, frames) = (Watched { inner, progress }, &frames.0);
-        let (mut means, mut covariances, mut draws) = (Vec::new(), Vec::new(), Vec::new());
+        let dynamics = Watched { inner, progress };
+        let frames = &frames.0;
+        let mut means = Vec::new();
+        let mut covariances = Vec::new();
+        let mut draws = Vec::new();
         let mut keep = |state: Gaussian| {
             means.extend_from_slice(state.mean.as_slice());
             covariances.extend_from_slice(state.covariance().as_slice());

@@ -45,7 +45,8 @@ pub(super) fn gpdm_learn(
 
 #[pyfunction]
 pub(super) fn gpdm_log_density(py: Python<'_>, prior: &str, paths: Vec<Matrix<'_>>) -> PyResult<f64> {
-    let (prior, paths) = (checked(prior)?, matrices(&paths));
+    let prior = checked(prior)?;
+    let paths = matrices(&paths);
     run(py, |_| prior.log_density(&paths))
 }
 
@@ -56,7 +57,8 @@ pub(super) fn gpdm_gradient<'py>(
     prior: &str,
     paths: Vec<Matrix<'py>>,
 ) -> PyResult<(f64, Vec<NewMatrix<'py>>, String)> {
-    let (prior, paths) = (checked(prior)?, matrices(&paths));
+    let prior = checked(prior)?;
+    let paths = matrices(&paths);
     let gradient = run(py, |_| prior.gradient(&paths))?;
     Ok((gradient.log_density, give_matrices(py, gradient.paths), json(&gradient.kernel)))
 }
@@ -69,7 +71,9 @@ pub(super) fn gpdm_refine<'py>(
     observations: Vec<Matrix<'py>>,
     evaluations: Option<usize>,
 ) -> PyResult<Vec<NewMatrix<'py>>> {
-    let (prior, paths, observations) = (checked(prior)?, matrices(&paths), matrices(&observations));
+    let prior = checked(prior)?;
+    let paths = matrices(&paths);
+    let observations = matrices(&observations);
     let settings = settings(Some(prior.order), evaluations);
     Ok(give_matrices(py, run(py, |progress| prior.refine(&paths, &observations, &settings, progress))?))
 }
@@ -82,7 +86,8 @@ pub(super) struct Gpdm(pub crate::prior::Gpdm);
 impl Gpdm {
     #[new]
     fn new(py: Python<'_>, prior: &str, paths: Vec<Matrix<'_>>, inducing: Option<usize>) -> PyResult<Self> {
-        let (prior, paths) = (checked(prior)?, matrices(&paths));
+        let prior = checked(prior)?;
+        let paths = matrices(&paths);
         let inducing = inducing.unwrap_or(GpdmSettings::default().inducing);
         run(py, |_| crate::prior::Gpdm::condition(prior, &paths, inducing)).map(Self)
     }
@@ -109,7 +114,8 @@ impl Gpdm {
         py: Python<'py>,
         state: Vector<'py>,
     ) -> PyResult<(Bound<'py, PyArray1<f64>>, NewMatrix<'py>)> {
-        let (state, dim) = (vector(&state), self.0.start().dim());
+        let state = vector(&state);
+        let dim = self.0.start().dim();
         if state.len() != dim {
             return Err(Error::Data(format!(
                 "the state has {} but needs {dim}",

@@ -25,7 +25,8 @@ static POOL: Mutex<Option<(u32, Arc<ThreadPool>)>> = Mutex::new(None);
 
 /// The pool, made anew if `threads` is given or if this process was forked, which leaves threads behind.
 fn pool(_: Python<'_>, threads: Option<usize>) -> PyResult<Arc<ThreadPool>> {
-    let (mut slot, process) = (POOL.lock().unwrap_or_else(PoisonError::into_inner), std::process::id());
+    let mut slot = POOL.lock().unwrap_or_else(PoisonError::into_inner);
+    let process = std::process::id();
     let inherited = slot.take_if(|(owner, _)| *owner != process);
     if let (Some((_, pool)), None) = (&*slot, threads) {
         return Ok(pool.clone());
@@ -75,7 +76,9 @@ impl Watch {
 
     /// Does `work`. If a signal handler raises meanwhile, the work is cancelled and that is raised.
     pub fn run<T: Send>(&self, py: Python<'_>, work: impl FnOnce() -> Result<T> + Send) -> PyResult<T> {
-        let (pool, mut outcome, mut raised) = (pool(py, None)?, None, None);
+        let pool = pool(py, None)?;
+        let mut outcome = None;
+        let mut raised = None;
         self.cancelled.store(false, Ordering::Relaxed);
         py.detach(|| {
             // A user's function that the work called may call back in, and must not wait for its own thread.

@@ -39,12 +39,14 @@ pub(super) fn map(kept: &Kept, canvas: &mut Canvas, height: f32, side: f32) -> R
     let cell = canvas.row(height);
     let axes = kept.path().draw(canvas, cell);
     let Some(lens) = kept.lens(2 * side as usize) else { return Ok(axes) };
-    let (plot, reach) = (axes.area, side / 2.0);
+    let plot = axes.area;
+    let reach = side / 2.0;
     let inside = |[x, y]: Point| {
         [x.clamp(plot.left + reach, plot.right() - reach), y.clamp(plot.top + reach, plot.bottom() - reach)]
     };
     // Each is the frame that lies farthest from those before it.
-    let (candidates, mut chosen) = (placed(kept, &axes), Vec::<(usize, Point)>::new());
+    let candidates = placed(kept, &axes);
+    let mut chosen = Vec::<(usize, Point)>::new();
     while chosen.len() < THUMBNAILS {
         let room = |point: Point| {
             chosen.iter().map(|other| distance(inside(point), other.1)).fold(f32::INFINITY, f32::min)
@@ -66,7 +68,8 @@ pub(super) fn map(kept: &Kept, canvas: &mut Canvas, height: f32, side: f32) -> R
 
 /// The points of the plane, row by row from the top. Their other latents are those of the nearest frame.
 fn plane(kept: &Kept, axes: &Axes) -> Vec<DVector<f64>> {
-    let (frames, latents) = (placed(kept, axes), kept.path().latents);
+    let frames = placed(kept, axes);
+    let latents = kept.path().latents;
     let point = |index: usize| {
         let share = |cell: usize| (cell as f64 + 0.5) / GRID as f64;
         let x = axes.x.low + share(index % GRID) * (axes.x.high - axes.x.low);
@@ -89,7 +92,8 @@ fn sweeps(latents: &DMatrix<f64>) -> Vec<DVector<f64>> {
     let sweep = |index: usize| {
         let [low, high] = extent(latents.row(index).iter().copied());
         (0..STOPS).map(move |stop| {
-            let (mut point, share) = (centre.clone(), 2.0 * stop as f64 / (STOPS - 1) as f64 - 1.0);
+            let mut point = centre.clone();
+            let share = 2.0 * stop as f64 / (STOPS - 1) as f64 - 1.0;
             point[index] += share.abs() * (if share < 0.0 { low } else { high } - centre[index]);
             point
         })
@@ -102,7 +106,8 @@ fn frames(kept: &Kept, points: &DMatrix<f64>) -> Result<(Value, Value)> {
     if let Some(lens) = kept.lens(SIDE) {
         return Ok((json!(addresses(&kept.decoded(lens, points)?)?), Value::Null));
     }
-    let (rows, examples) = (kept.model.decode(&points.transpose())?.to_rows(), kept.examples.to_rows());
+    let rows = kept.model.decode(&points.transpose())?.to_rows();
+    let examples = kept.examples.to_rows();
     let shown = rows.ncols().min(MOST_CHANNELS);
     let channel = |index: usize| {
         let [low, high] = extent(examples.column(index).iter().chain(&rows.column(index)).copied());
@@ -122,9 +127,13 @@ pub(super) fn explorer(kept: &Kept) -> Result<String> {
         "explorer-data",
         &json!({"grid": GRID, "stops": STOPS, "points": leading, "frames": frames, "channels": channels}),
     );
-    let (across, down) = (100.0 / canvas.width, 100.0 / (canvas.height + MARGIN));
+    let across = 100.0 / canvas.width;
+    let down = 100.0 / (canvas.height + MARGIN);
     let Area { left, top, width, height } = axes.area;
-    let (left, top, width, height) = (left * across, top * down, width * across, height * down);
+    let left = left * across;
+    let top = top * down;
+    let width = width * across;
+    let height = height * down;
     let map = canvas.svg()?;
     Ok(format!(
         r#"<p>The path of the training frames. Point at the map, or use the arrow keys on it, to see the frame

@@ -93,7 +93,8 @@ impl<'a> Kept<'a> {
 /// Kept frames, marked as already prepared for the model.
 fn read(model: &Model, frames: impl Iterator<Item = usize>) -> Result<Sequence> {
     let frames = frames.map(|frame| Sequence::new(model.frames.frame(frame)?, model.shape()));
-    let (preparation, channels) = (model.preparation().clone(), model.channels().map(Into::into));
+    let preparation = model.preparation().clone();
+    let channels = model.channels().map(Into::into);
     let source = Source { preparation, channels, ..Source::default() };
     Ok(Sequence::concat(&frames.collect::<Result<Vec<_>>>()?)?.with_source(source))
 }

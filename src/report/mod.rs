@@ -67,7 +67,8 @@ impl Model {
         } else {
             body += "<p>A tiled model keeps no frames and has no single latent path, so there are no pictures.</p>";
         }
-        let (style, script) = (include_str!("page.css"), include_str!("page.js"));
+        let style = include_str!("page.css");
+        let script = include_str!("page.js");
         Ok(format!(
             r#"<!DOCTYPE html>
 <html lang="en">

@@ -32,7 +32,8 @@ pub(super) fn spectrum(kept: &Kept) -> Result<String> {
     let caption =
         "A latent's strength is its variance or, with a Gaussian kernel, its variance over its cost.";
     figure(caption, |canvas| {
-        let (strengths, cell) = (kept.model.summary().spectrum, canvas.row(200.0));
+        let strengths = kept.model.summary().spectrum;
+        let cell = canvas.row(200.0);
         let x = Scale::counting([0.4, strengths.len() as f64 + 0.6]);
         let mut y = Scale::around(strengths.iter().copied().chain([0.0]));
         y.low = 0.0;
@@ -53,8 +54,8 @@ pub(super) fn reconstructions(kept: &Kept) -> Result<String> {
         let mut smoothing = Smoothing::default();
         smoothing.input(&input)?;
         // A model may follow frames that it sees so closely that there is no band to show.
-        let (hidden, mut values) =
-            (input.len() * 6 / 10..input.len() * 7 / 10, input.values().to_vec::<f64>());
+        let hidden = input.len() * 6 / 10..input.len() * 7 / 10;
+        let mut values = input.values().to_vec::<f64>();
         values[hidden.start * input.width()..hidden.end * input.width()].fill(f64::NAN);
         smoothing.estimate(&kept.model.smooth_with_std(&input.with_values(values)?)?)?;
         let caption = format!(
@@ -83,7 +84,8 @@ pub(super) fn sample(kept: &Kept) -> Result<String> {
             kept.model.sample_with(&SampleOptions { frames: CHARTED, ..SampleOptions::default() })?;
         return figure(caption, |canvas| canvas.compare(&[("source", &source), ("sample", &sample.frames)]));
     };
-    let (mut pictures, mut rate) = (Vec::new(), None);
+    let mut pictures = Vec::new();
+    let mut rate = None;
     kept.model.sample_in_pieces(
         &SampleOptions { frames: PLAYED, ..SampleOptions::default() },
         &mut |piece| {
@@ -93,7 +95,8 @@ pub(super) fn sample(kept: &Kept) -> Result<String> {
             kept.progress.check()
         },
     )?;
-    let (source, sample) = (addresses(&kept.pictures(lens, kept.stretch(PLAYED))?)?, addresses(&pictures)?);
+    let source = addresses(&kept.pictures(lens, kept.stretch(PLAYED))?)?;
+    let sample = addresses(&pictures)?;
     let data =
         data("player-data", &json!({"rate": rate.unwrap_or(25.0), "source": source, "sample": sample}));
     Ok(format!(

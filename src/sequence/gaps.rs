@@ -61,7 +61,8 @@ pub(crate) fn interpolated(sequence: &Sequence, fallback: &[f64]) -> Result<Sequ
     if !sequence.has_gaps() {
         return Ok(sequence.clone());
     }
-    let (len, width) = (sequence.len(), sequence.width());
+    let len = sequence.len();
+    let width = sequence.width();
     with_depth!(sequence.values().depth(), T => {
         let mut values = sequence.values().to_vec::<T>();
         // For each channel, the first step of its open gap and the value before it.

@@ -25,7 +25,8 @@ impl Sequence {
         let Some(steps) = self.gapped_steps()? else {
             return Ok(self.clone().with_source(Source { steps: None, ..self.source.clone() }));
         };
-        let (length, width) = ((steps[steps.len() - 1] - steps[0]).saturating_add(1), self.width());
+        let length = (steps[steps.len() - 1] - steps[0]).saturating_add(1);
+        let width = self.width();
         let cure = "split it at the long gaps, or ignore the time stamps with --exclude and their column";
         let most = MOST_STEPS.max(MOST_STEPS_A_ROW * self.len());
         if length > most {
@@ -79,7 +80,8 @@ impl Sequence {
         let steps = self.gapped_steps()?;
         let length = steps.map_or(self.len(), |steps| (steps[steps.len() - 1] - steps[0]).saturating_add(1));
         if result.len() != length {
-            let (name, frames) = (self.name(), count(result.len(), "frame"));
+            let name = self.name();
+            let frames = count(result.len(), "frame");
             return Err(Error::Data(format!("{name} spans {length} steps but the result has {frames}")));
         }
         let width = result.width();

@@ -18,7 +18,9 @@ pub(crate) fn check_memory(bytes: f64, what: impl FnOnce() -> String, cure: &str
     if bytes <= memory_limit() {
         return Ok(());
     }
-    let (what, size, limit) = (what(), bytes / 1e9, memory_limit() / 1e9);
+    let what = what();
+    let size = bytes / 1e9;
+    let limit = memory_limit() / 1e9;
     Err(Error::Limit(format!(
         "{what} would take {size:.1} GB, which is past the limit of {limit:.1} GB; {cure}"
     )))

@@ -156,7 +156,8 @@ impl Sequence {
         if self.shape == other.shape || (self.width() == 1 && other.width() == 1) {
             return Ok(());
         }
-        let (ours, theirs) = (describe_shape(&self.shape), describe_shape(&other.shape));
+        let ours = describe_shape(&self.shape);
+        let theirs = describe_shape(&other.shape);
         Err(Error::Data(format!("{} has {theirs} but {} has {ours}", other.name(), self.name())))
     }
 
@@ -191,7 +192,8 @@ impl Sequence {
             run.and_then(|run| Some(run * RUN + values[run * RUN..].iter().position(infinite)?))
         });
         let Some(found) = found else { return Ok(()) };
-        let (frame, index) = (first + found / self.width(), found % self.width());
+        let frame = first + found / self.width();
+        let index = found % self.width();
         let place = match self.image_shape() {
             Some([_, width, channels]) => {
                 format!("row {}, column {}", index / channels / width, index / channels % width)

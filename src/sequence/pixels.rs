@@ -54,7 +54,8 @@ pub(crate) fn grey(images: &Sequence) -> Result<Sequence> {
         1 => images.values().clone(),
         3 | 4 if images.is_colour() => with_values!(images.values(), values => luma(values, channels).into()),
         _ => {
-            let (name, frames) = (images.name(), describe_shape(images.shape()));
+            let name = images.name();
+            let frames = describe_shape(images.shape());
             return Err(Error::Usage(format!(
                 "{name} has {frames}, which are not colours; leave out --gray"
             )));
@@ -87,7 +88,8 @@ pub(crate) fn without_idle_colour(images: &Sequence) -> Option<Sequence> {
 fn coverage(old: usize, new: usize) -> Vec<(usize, Vec<f64>)> {
     // Positions are in units of 1/new of an old pixel, so they are exact.
     let cover = |pixel: usize| {
-        let (from, to) = (pixel * old, (pixel + 1) * old);
+        let from = pixel * old;
+        let to = (pixel + 1) * old;
         let share = |index: usize| (to.min((index + 1) * new) - from.max(index * new)) as f64 / old as f64;
         (from / new, (from / new..to.div_ceil(new)).map(share).collect())
     };
@@ -97,7 +99,8 @@ fn coverage(old: usize, new: usize) -> Vec<(usize, Vec<f64>)> {
 /// Each new pixel is the mean of the area that it covers, and is missing if any of that area is.
 pub(super) fn resize(images: &Sequence, new_height: usize, new_width: usize) -> Result<Sequence> {
     fn average<T: Scalar>(values: &[T], [height, width, channels]: [usize; 3], new: [usize; 2]) -> Vec<T> {
-        let (down, across) = (coverage(height, new[0]), coverage(width, new[1]));
+        let down = coverage(height, new[0]);
+        let across = coverage(width, new[1]);
         let line = width * channels;
         let mut out = vec![T::zeroed(); values.len() / (height * width) * new[0] * new[1]];
         let rows = out.par_chunks_exact_mut(new[1] * channels).enumerate();

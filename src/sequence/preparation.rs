@@ -174,7 +174,8 @@ impl Preparation {
         if !self.columns.is_empty() || !self.exclude.is_empty() {
             return Err(Error::Usage(format!("{name} holds images; --columns and --exclude are for series")));
         }
-        let (mut kept_width, mut kept_height) = (width, height);
+        let mut kept_width = width;
+        let mut kept_height = height;
         if let Some(crop) = self.crop {
             (kept_width, kept_height) = (crop.width, crop.height);
         }

@@ -70,7 +70,8 @@ pub(crate) fn spread_out(lengths: &[usize], budget: usize, count: usize) -> Vec<
 /// Stretches to learn from, and about a fifth of the frames to judge on: whole sequences where there
 /// are enough, and otherwise stretches spread through them.
 pub(crate) fn split(lengths: &[usize]) -> (Vec<Stretch>, Vec<Stretch>) {
-    let (total, longest) = (lengths.iter().sum::<usize>(), lengths.iter().copied().max().unwrap_or(0));
+    let total = lengths.iter().sum::<usize>();
+    let longest = lengths.iter().copied().max().unwrap_or(0);
     let pieces = if 4 * longest <= total {
         cut(lengths, longest)
     } else {
@@ -115,7 +116,8 @@ mod tests {
     fn a_split_uses_every_frame_once() {
         for lengths in [&[5][..], &[30], &[2000], &[40, 7, 113], &[100; 16], &[3; 50]] {
             let (train, held) = split(lengths);
-            let (mut all, total) = ([frames(&train), frames(&held)].concat(), lengths.iter().sum::<usize>());
+            let mut all = [frames(&train), frames(&held)].concat();
+            let total = lengths.iter().sum::<usize>();
             all.sort_unstable();
             assert_eq!(all, frames(&cut(lengths, usize::MAX)));
             assert!((total / 8..=total * 2 / 5).contains(&frames(&held).len()), "{lengths:?} held {held:?}");

@@ -28,7 +28,8 @@ pub trait Dynamics: Sync {
     /// sigma points.
     fn linearise(&self, step: usize, belief: &Gaussian, rule: &SigmaRule) -> Result<Conditional> {
         let n = belief.dim();
-        let (points, mut state) = (rule.points(belief), belief.mean.clone());
+        let points = rule.points(belief);
+        let mut state = belief.mean.clone();
         let mut images = Vec::with_capacity(points.len());
         let mut factors = Vec::with_capacity(2 * n + 1);
         for point in points.as_slice().chunks_exact(n.max(1)) {

@@ -62,8 +62,8 @@ impl Model {
         let input = fit::compact(&self.admit(sequence)?)?;
         let mut frames = input.on_grid()?;
         if frames.has_gaps() {
-            let (mut values, estimate) =
-                (frames.values().to_vec::<f64>(), self.smooth(&frames)?.mean.values().to_vec::<f64>());
+            let mut values = frames.values().to_vec::<f64>();
+            let estimate = self.smooth(&frames)?.mean.values().to_vec::<f64>();
             values
                 .iter_mut()
                 .zip(estimate)

@@ -136,7 +136,8 @@ impl Basis {
         let clear =
             power.iter().filter(|&&power| power > least).count().min(size).min(series.len() / frames_each);
         if clear > 1 {
-            let (strongest, mut moments) = (matrix(scratch).subrows(0, clear), Mat::zeros(clear, clear));
+            let strongest = matrix(scratch).subrows(0, clear);
+            let mut moments = Mat::zeros(clear, clear);
             multiply(moments.as_mut(), strongest, strongest.transpose());
             let moments = &moments * faer::Scale(1.0 / moments[(0, 0)]);
             // If this fails, the cosines themselves are a sound basis.
@@ -210,7 +211,8 @@ impl Basis {
     }
 
     fn rotate(&self, turn: MatRef<f32>, values: &Lanes) -> Lanes {
-        let (mut out, size) = ([*values], turn.ncols());
+        let mut out = [*values];
+        let size = turn.ncols();
         multiply(
             matrix_mut(&mut out).subrows_mut(0, size),
             turn,

@@ -232,7 +232,9 @@ impl ChainSmoother {
 
     fn forward<const N: usize>(&mut self, chains: &Chains, series: &[Lanes], sensor: Sensor) {
         vectorised!({
-            let (a, b, mut belief) = (chains.lag_one(), chains.partial, chains.start());
+            let a = chains.lag_one();
+            let b = chains.partial;
+            let mut belief = chains.start();
             for (t, ((seen, &precision), record)) in
                 series.iter().zip(sensor.frames).zip(self.record.as_chunks_mut().0).enumerate()
             {
@@ -256,7 +258,10 @@ impl ChainSmoother {
         variances: &mut [Lanes],
     ) {
         vectorised!({
-            let (a, b, mut adjoint, mut unused) = (chains.lag_one(), chains.partial, [ZERO; 5], ZERO);
+            let a = chains.lag_one();
+            let b = chains.partial;
+            let mut adjoint = [ZERO; 5];
+            let mut unused = ZERO;
             if USAGE {
                 self.usage.fill(ZERO);
             }
@@ -264,8 +269,8 @@ impl ChainSmoother {
                 series.iter_mut().zip(sensor.frames).zip(self.record.as_chunks().0).enumerate().rev()
             {
                 let variance = if VARIANCES { &mut variances[t] } else { &mut unused };
-                let (laws, usage) =
-                    ([&a, &b, &self.process[t / BLOCK]], &mut self.usage.as_chunks_mut().0[t / BLOCK]);
+                let laws = [&a, &b, &self.process[t / BLOCK]];
+                let usage = &mut self.usage.as_chunks_mut().0[t / BLOCK];
                 backward_step::<N, USAGE, VARIANCES>(
                     &mut adjoint,
                     laws,
@@ -282,7 +287,8 @@ impl ChainSmoother {
     /// One fixed-point step of the evidence in each q, pooled over nearby blocks and over the tile.
     fn refit<const N: usize>(&mut self) {
         vectorised!({
-            let (none, usage) = ([ZERO; 2], self.usage.as_chunks::<2>().0);
+            let none = [ZERO; 2];
+            let usage = self.usage.as_chunks::<2>().0;
             for (block, process) in self.process.iter_mut().enumerate() {
                 let own = &usage[block];
                 let [before, after] =
@@ -326,15 +332,23 @@ fn backward_step<const N: usize, const USAGE: bool, const VARIANCES: bool>(
 ) {
     let [r1, r2, n11, n12, n22] = adjoint;
     for k in 0..N {
-        let (a, b, mean, keep) = (a[k], b[k], record[0][k], record[3][k]);
-        let (p11, p12) = (record[1][k] * keep, record[2][k] * keep);
+        let a = a[k];
+        let b = b[k];
+        let mean = record[0][k];
+        let keep = record[3][k];
+        let p11 = record[1][k] * keep;
+        let p12 = record[2][k] * keep;
         let precision = frame * lanes[k];
-        let (error, gain) = ((value[k] - mean) * precision, p12 * precision);
-        let (l1, l2) = (a * r1[k] + r2[k], b * r1[k]);
+        let error = (value[k] - mean) * precision;
+        let gain = p12 * precision;
+        let l1 = a * r1[k] + r2[k];
+        let l2 = b * r1[k];
         (r1[k], r2[k]) = (keep * (error + l1) - gain * l2, l2);
         if USAGE || VARIANCES {
             let first = a * n11[k] + n12[k];
-            let (m11, m12, m22) = (a * (first + n12[k]) + n22[k], b * first, b * b * n11[k]);
+            let m11 = a * (first + n12[k]) + n22[k];
+            let m12 = b * first;
+            let m22 = b * b * n11[k];
             n12[k] = keep * m12 - gain * m22;
             n11[k] = keep * (precision + keep * m11 - gain * m12) - gain * n12[k];
             n22[k] = m22;
@@ -386,7 +400,9 @@ mod tests {
             Chains { variance: lanes(0.01, 50.0), correlation: lanes(-0.5, 0.99), partial: lanes(-0.9, 0.9) };
         let seen: Vec<Lanes> = (0..21).map(|t| lanes(-1.0, if t < 12 { 1.0 } else { 9.0 })).collect();
         let precisions: Vec<f32> = (0..21).map(|t| if (5..8).contains(&t) { 0.0 } else { 2.0 }).collect();
-        let (mut smoother, mut means, mut variances) = (ChainSmoother::default(), seen.clone(), seen.clone());
+        let mut smoother = ChainSmoother::default();
+        let mut means = seen.clone();
+        let mut variances = seen.clone();
         let shares = lanes(0.5, 2.0);
         smoother.run(
             &chains,
@@ -397,7 +413,8 @@ mod tests {
             Some(&mut variances),
         );
         for k in 0..LANES {
-            let (variance, correlation) = (f64::from(chains.variance[k]), f64::from(chains.correlation[k]));
+            let variance = f64::from(chains.variance[k]);
+            let correlation = f64::from(chains.correlation[k]);
             let start = Gaussian::from_covariance(
                 dvector![0.0, 0.0],
                 &(dmatrix![1.0, correlation; correlation, 1.0] * variance),

@@ -71,7 +71,8 @@ impl<'a> Limits<'a> {
 
 /// The mean and variance of max(level + N(0, 1), 0).
 fn clipped_moments(level: f64) -> (f64, f64) {
-    let (kept, edge) = (Normal::standard().cdf(level), Normal::standard().pdf(level));
+    let kept = Normal::standard().cdf(level);
+    let edge = Normal::standard().pdf(level);
     let mean = level * kept + edge;
     (mean, (level * level + 1.0) * kept + level * edge - mean * mean)
 }

@@ -43,10 +43,12 @@ struct Cell {
 }
 
 fn coarsen<T: Scalar>(frame: &[T], [height, width, channels]: [usize; 3], noise: f64) -> Vec<Cell> {
-    let (rows, columns) = (height.div_ceil(CELLS), width.div_ceil(CELLS));
+    let rows = height.div_ceil(CELLS);
+    let columns = width.div_ceil(CELLS);
     let mut cells = Vec::with_capacity(CELLS * CELLS * channels);
     for band in frame.chunks(rows * width * channels) {
-        let (mut sums, mut counts) = (vec![0.0; width * channels], vec![0.0; width * channels]);
+        let mut sums = vec![0.0; width * channels];
+        let mut counts = vec![0.0; width * channels];
         // A few lines stand for the band.
         for line in band.chunks_exact(width * channels).step_by(rows.div_ceil(4)) {
             for ((sum, count), &value) in sums.iter_mut().zip(&mut counts).zip(line) {
@@ -73,8 +75,9 @@ fn leap(before: &[Cell], after: &[Cell]) -> (f64, bool) {
         shared().map(|(a, b)| term(a, b)).sum::<f64>() / shared().count().max(1) as f64
     };
     let level = |cell: &Cell| cell.sum / cell.count;
-    let (step, centre) = (mean(&|a, b| (level(a) - level(b)).powi(2)), mean(&|a, _| level(a)));
-    let (picture, noise) =
-        (mean(&|a, _| (level(a) - centre).powi(2)), mean(&|a, b| 1.0 / a.count + 1.0 / b.count));
+    let step = mean(&|a, b| (level(a) - level(b)).powi(2));
+    let centre = mean(&|a, _| level(a));
+    let picture = mean(&|a, _| (level(a) - centre).powi(2));
+    let noise = mean(&|a, b| 1.0 / a.count + 1.0 / b.count);
     (step, step > LARGE[0] * picture && step > LARGE[1] * noise)
 }

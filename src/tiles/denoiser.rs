@@ -202,7 +202,9 @@ impl<'a> Denoiser<'a> {
 
     /// Smooths a window of `length`, and holds back its last `shared` frames for the next.
     fn advance(&mut self, length: usize, shared: usize) -> Result<Vec<Smoothed>> {
-        let (mut start, mut inside, mut later) = (0, Vec::new(), Vec::new());
+        let mut start = 0;
+        let mut inside = Vec::new();
+        let mut later = Vec::new();
         for piece in &self.waiting {
             let [kept, end] = [length - shared, length].map(|at| at.saturating_sub(start).min(piece.len()));
             inside.extend((end > 0).then(|| piece.slice(0..end)));
@@ -210,7 +212,8 @@ impl<'a> Denoiser<'a> {
             start += piece.len();
         }
         let mut window = join(&inside)?;
-        let (name, last) = (window.source.name.take(), self.first + length - 1);
+        let name = window.source.name.take();
+        let last = self.first + length - 1;
         window.source.name =
             Some(format!("{}, from frame {} to {last},", name.as_deref().unwrap_or("the input"), self.first));
         window.source.depth = inside.iter().find_map(Sequence::pixel_depth);

@@ -90,7 +90,8 @@ impl Tiles {
     /// Takes in the next frame of a stream, as a sequence of length 1. Missing pixels are filled.
     pub fn filter(&self, state: &mut TileState, frame: &Sequence, deviations: bool) -> Result<Filtered> {
         let terms = self.step(state, frame, true)?;
-        let (grid, cosines) = (&state.grid, &state.cosines);
+        let grid = &state.grid;
+        let cosines = &state.cosines;
         let mut evidence_map = vec![0.0; grid.rows.length * grid.columns.length];
         for (index, &(term, owned)) in terms.iter().enumerate().filter(|(_, term)| term.1 != 0) {
             let pixels = grid.pixels(index % grid.count()).enumerate().filter(|(k, _)| owned >> k & 1 == 1);
@@ -239,7 +240,8 @@ impl Tiles {
 
 /// A bit for each pixel that a tile owns.
 fn owned_lanes(grid: &Grid, tile: usize) -> u64 {
-    let ((row, column), side) = (grid.place(tile), grid.columns.side);
+    let (row, column) = grid.place(tile);
+    let side = grid.columns.side;
     let line = (1u64 << side) - (1 << grid.columns.owned_from(column));
     (grid.rows.owned_from(row)..grid.rows.side).fold(0, |mask, y| mask | line << (y * side))
 }
@@ -281,7 +283,8 @@ impl Track {
         let seen = tile.basis.project(cosines, &centred);
         let errors: Lanes = std::array::from_fn(|k| seen[k] - means[k]);
 
-        let (scored, mut term) = (owned & !holes, 0.0);
+        let scored = owned & !holes;
+        let mut term = 0.0;
         if scored != 0 {
             let spread = variances.map(|variance| variance + before);
             let (errors, log_volume) = integrate_out(tile, cosines, errors, &spread, whole & !scored)?;
@@ -345,7 +348,8 @@ fn integrate_out(
     if hidden == 0 {
         return Ok((errors, 0.0));
     }
-    let (vectors, hidden) = (tile.basis.vectors(cosines), set_lanes(hidden).collect::<Vec<_>>());
+    let vectors = tile.basis.vectors(cosines);
+    let hidden = set_lanes(hidden).collect::<Vec<_>>();
     let roots = spread.map(|variance| f64::from(variance).sqrt());
     let columns = DMatrix::from_fn(LANES, hidden.len(), |k, j| f64::from(vectors[k][hidden[j]]) / roots[k]);
     let standard = DMatrix::from_fn(LANES, 1, |k, _| f64::from(errors[k]) / roots[k]);

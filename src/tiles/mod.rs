@@ -120,7 +120,8 @@ impl Tiles {
     /// Fails unless the sizes agree, the bases are orthonormal and the chains are stable. Loading does this too.
     pub fn check(&self) -> Result<()> {
         self.units.check()?;
-        let (grid, planes) = (self.units.grid(), self.units.shape[2]);
+        let grid = self.units.grid();
+        let planes = self.units.shape[2];
         let sized = self.noise.len() == planes && self.tiles.len() == planes * grid.count();
         if !sized || !self.noise.iter().all(|variance| (1e-20..1e20).contains(variance)) {
             return Err(Error::Data("the tiles or their noise do not suit the model's frames".into()));

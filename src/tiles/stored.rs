@@ -45,7 +45,8 @@ impl TryFrom<Stored> for Tiles {
     fn try_from(stored: Stored) -> Result<Self> {
         let Stored { units, noise, means, orders, rotations, variances, correlations, partials } = stored;
         units.check()?;
-        let (count, rotation) = (orders.len() / LANES, ROTATED.min(units.grid().area()).pow(2));
+        let count = orders.len() / LANES;
+        let rotation = ROTATED.min(units.grid().area()).pow(2);
         let lengths = [orders.len(), means.len(), variances.len(), correlations.len(), partials.len()];
         if lengths != [count * LANES; 5] || rotations.len() != count * rotation {
             return Err(Error::Data("the arrays of the tiled model differ in length".into()));

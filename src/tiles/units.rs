@@ -45,7 +45,9 @@ pub(super) struct Units {
 fn extremes(frames: &Sequence) -> (f64, f64, bool) {
     fn of<T: Scalar + PartialOrd>(values: &[T], [top, bottom]: [T; 2]) -> (f64, f64, bool) {
         const LANES: usize = 32;
-        let (mut lows, mut highs, mut holed) = ([top; LANES], [bottom; LANES], false);
+        let mut lows = [top; LANES];
+        let mut highs = [bottom; LANES];
+        let mut holed = false;
         vectorised!({
             for run in values.chunks(LANES) {
                 for ((low, high), &value) in lows.iter_mut().zip(&mut highs).zip(run) {
@@ -70,7 +72,8 @@ fn extremes(frames: &Sequence) -> (f64, f64, bool) {
 
 /// Height, width and channels, or an error if the frames are not images or are too large.
 pub(super) fn image_shape(frames: &Sequence) -> Result<[usize; 3]> {
-    let (name, shape) = (frames.name(), describe_shape(frames.shape()));
+    let name = frames.name();
+    let shape = describe_shape(frames.shape());
     if frames.width() > MOST_VALUES {
         return Err(Error::Limit(format!(
             "{name} has {shape}, past the limit of {MOST_VALUES} values a frame; use --size or --crop"
@@ -83,8 +86,10 @@ impl Units {
     /// Units that suit these clips, of which there is at least one.
     pub fn of(clips: &[Sequence]) -> Result<Self> {
         let shape = image_shape(&clips[0])?;
-        let (mut low, mut high, mut opponent, mut sample) =
-            (f64::INFINITY, f64::NEG_INFINITY, shape[2] == 3, Vec::new());
+        let mut low = f64::INFINITY;
+        let mut high = f64::NEG_INFINITY;
+        let mut opponent = shape[2] == 3;
+        let mut sample = Vec::new();
         for clip in clips {
             clips[0].check_same_shape(clip)?;
             clip.check_finite()?;
@@ -126,7 +131,8 @@ impl Units {
 
     /// Fails unless a model in these units can take these frames.
     pub fn admit(&self, frames: &Sequence) -> Result<()> {
-        let (name, wanted) = (frames.name(), describe_shape(&self.shape));
+        let name = frames.name();
+        let wanted = describe_shape(&self.shape);
         if frames.image_shape() != Some(self.shape) {
             return Err(Error::Data(format!(
                 "{name} has {}, but the model has {wanted}",

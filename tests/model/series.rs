@@ -59,6 +59,14 @@ fn two_seasons_and_a_trend_are_found_and_forecast() {
     );
     let error = scenes::error(&model.forecast(&past, 100).unwrap().mean, &truth.slice(1000..1100));
     assert!(error < 0.3, "{error}");
+    let found = model.parameters().unwrap();
+    let year = found
+        .components
+        .iter()
+        .find(|own| own.season.is_some() && own.period.is_some_and(|period| period > 90.0))
+        .unwrap();
+    assert!((found.noise[0] - 0.5).abs() < 0.05 && (found.drifts[0] - 0.02).abs() < 0.002, "{found:?}");
+    assert!((year.deviations[0] - 5.0 / 2f64.sqrt()).abs() < 0.2);
     let given = Model::fit(&[past], &Settings { period: vec![7.0], ..Settings::default() }).unwrap();
     assert_eq!(given.summary().periods, [7.0]);
 }

@@ -27,7 +27,8 @@ pub(in crate::io) fn read(path: &Path) -> Result<Clip> {
     let mut options = gif::DecodeOptions::new();
     options.skip_frame_decoding(true);
     let mut outline = options.read_info(&bytes[..]).map_err(|error| unreadable(&name, error))?;
-    let (width, height) = (outline.width().into(), outline.height().into());
+    let width = outline.width().into();
+    let height = outline.height().into();
     check_frame_size(&name, width, height)?;
     let mut delays = Vec::new();
     // Damage is reported when decoding reaches it, so that --end can stop short of it.

@@ -27,7 +27,8 @@ pub(super) fn read_files(files: Vec<PathBuf>, name: String) -> Result<Clip> {
             "{name} matches {other}, which is not a PNG, JPEG, BMP or TIFF image"
         )));
     }
-    let (length, batch) = (files.len(), 2 * rayon::current_num_threads());
+    let length = files.len();
+    let batch = 2 * rayon::current_num_threads();
     let frames = (0..length).step_by(batch).flat_map(move |start| {
         files[start..length.min(start + batch)].par_iter().map(|file| read_image(file)).collect::<Vec<_>>()
     });
@@ -55,7 +56,9 @@ fn read_image(path: &Path) -> Result<Sequence> {
     let orientation = decoder.orientation().unwrap_or(image::metadata::Orientation::NoTransforms);
     let mut image = DynamicImage::from_decoder(decoder).map_err(|error| unreadable(&name, error))?;
     image.apply_orientation(orientation);
-    let (width, height, colour) = (image.width() as usize, image.height() as usize, image.color());
+    let width = image.width() as usize;
+    let height = image.height() as usize;
+    let colour = image.color();
     let (values, channels) = match (colour.has_color(), colour.bytes_per_pixel() / colour.channel_count()) {
         (false, 1) => (image.into_luma8().into_raw().into(), 1),
         (false, _) => (image.into_luma16().into_raw().into(), 1),
@@ -86,7 +89,8 @@ pub(super) fn write_png(mut out: impl Write, raster: &Raster, pixels: &[u8]) -> 
         _ => ExtendedColorType::Rgb16,
     };
     let mut png = Vec::new();
-    let (width, height) = (raster.width as u32, raster.height as u32);
+    let width = raster.width as u32;
+    let height = raster.height as u32;
     PngEncoder::new(&mut png).write_image(pixels, width, height, colour).map_err(io::Error::other)?;
     out.write_all(&png)
 }

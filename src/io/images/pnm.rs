@@ -44,7 +44,9 @@ pub(in crate::io) fn read_frame(input: &mut impl BufRead, name: &str) -> Result<
 
 /// The words of a header, and the one byte of white space after the last.
 fn header_words(input: &mut impl BufRead) -> io::Result<Vec<String>> {
-    let (mut words, mut word, mut in_comment) = (Vec::new(), String::new(), false);
+    let mut words = Vec::new();
+    let mut word = String::new();
+    let mut in_comment = false;
     for byte in input.take(4096).bytes() {
         let byte = byte?;
         in_comment = byte == b'#' || (in_comment && byte != b'\n');
@@ -65,8 +67,8 @@ fn header_words(input: &mut impl BufRead) -> io::Result<Vec<String>> {
 pub(in crate::io) fn write(mut out: impl Write, raster: &Raster, pixels: &Values) -> io::Result<()> {
     let swapped = pixels.as_slice::<u16>().map(|values| values.iter().flat_map(|value| value.to_be_bytes()));
     let swapped: Option<Vec<u8>> = swapped.map(Iterator::collect);
-    let (kind, peak) =
-        (if raster.channels == 1 { 5 } else { 6 }, if swapped.is_some() { 65535 } else { 255 });
+    let kind = if raster.channels == 1 { 5 } else { 6 };
+    let peak = if swapped.is_some() { 65535 } else { 255 };
     for frame in swapped.as_deref().unwrap_or(pixels.bytes()).chunks_exact(raster.frame_bytes()) {
         out.write_all(format!("P{kind}\n{} {}\n{peak}\n", raster.width, raster.height).as_bytes())?;
         out.write_all(frame)?;

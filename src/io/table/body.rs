@@ -269,7 +269,8 @@ fn is_unclosed(text: &str) -> bool {
 /// Cuts the text at ends of lines that have an even number of quotation marks before them.
 fn pieces(bytes: &[u8], mut start: usize) -> Vec<Range<usize>> {
     let mut pieces = Vec::new();
-    let (mut counted, mut quotes) = (start, 0);
+    let mut counted = start;
+    let mut quotes = 0;
     while let Some(from) = Some(counted + PIECE_BYTES).filter(|&from| from < bytes.len())
         && let Some(end) = memchr::memchr(b'\n', &bytes[from..]).map(|length| from + length + 1)
     {

@@ -120,7 +120,9 @@ pub(super) fn find_separator(sample: &str) -> u8 {
     let lines = lines[..lines.len().div_ceil(2).max(lines.len().saturating_sub(4))].join("\n");
     let cost = |&separator: &u8| {
         let mut records = Records::new(&lines, separator);
-        let (mut unread, mut split, mut known) = (0, false, Vec::new());
+        let mut unread = 0;
+        let mut split = false;
+        let mut known = Vec::new();
         while records.advance().is_some() {
             split |= records.cells().count() > 1;
             let words = records.cells().filter(|cell| Kind::of(cell, &mut known) == Kind::Word);
@@ -150,7 +152,9 @@ pub(super) fn find_separator(sample: &str) -> u8 {
 
 /// The decimal mark that the `cells` prove.
 pub(super) fn find_decimal<'a>(cells: impl Iterator<Item = &'a str>, separator: u8) -> Decimal {
-    let (mut points, mut commas, mut any_comma) = (0, 0, false);
+    let mut points = 0;
+    let mut commas = 0;
+    let mut any_comma = false;
     for cell in cells {
         any_comma |= cell.contains(',') && is_number(cell);
         match Decimal::shown_by(cell) {

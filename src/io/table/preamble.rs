@@ -42,7 +42,8 @@ impl Line {
 
 pub(super) fn split(text: &str, separator: u8, missing: &[String]) -> Vec<Line> {
     let mut records = Records::new(text, separator);
-    let (mut lines, mut known) = (Vec::new(), Vec::new());
+    let mut lines = Vec::new();
+    let mut known = Vec::new();
     while let Some(offset) = records.advance() {
         let cells: Vec<String> = records.cells().take(MOST_COLUMNS + 1).map(str::to_owned).collect();
         let kind = |cell: &String| {
@@ -132,7 +133,8 @@ pub(super) fn start_of_data(lines: &[Line]) -> Option<usize> {
         start -= 1;
     }
     let fractional = |line: &Line| line.cells.iter().any(|cell| is_number(cell) && cell.contains(['.', ',']));
-    let (first, next) = (&lines[start], lines.get(start + 1));
+    let first = &lines[start];
+    let next = lines.get(start + 1);
     let indexed = first.cells[0].is_empty() && next.is_some_and(|next| next.cells[0] == "0");
     let unnamed = start == 0
         && first.counts_columns()

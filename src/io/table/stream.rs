@@ -87,7 +87,8 @@ impl RowStream {
         layout.check_channels(name)?;
         layout.describe(name, None, progress);
         lines.discard(head.data_start);
-        let (range, options) = (options.range(name, None)?, options.clone());
+        let range = options.range(name, None)?;
+        let options = options.clone();
         Ok(Self { lines, layout, options, range, rows_read: 0, stamps: VecDeque::new(), step: 0 })
     }
 

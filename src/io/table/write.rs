@@ -169,7 +169,8 @@ impl TableWriter {
             Some(_) => {}
         }
         let rows = (PIECE_VALUES / frames.width()).max(1);
-        let (style, asides) = (self.style, self.asides);
+        let style = self.style;
+        let asides = self.asides;
         let piece =
             |&start: &usize| format_rows(frames, start..frames.len().min(start + rows), style, asides);
         let starts: Vec<usize> = (0..frames.len()).step_by(rows).collect();

@@ -280,8 +280,8 @@ pub(crate) fn linear_atlas(
     latent_noise: &DMatrix<f64>,
     correlated: bool,
 ) -> Result<Atlas> {
-    let ((size, frames), (slope, mean)) =
-        (coordinates.shape(), regression(latents.clone(), coordinates.clone())?);
+    let (size, frames) = coordinates.shape();
+    let (slope, mean) = regression(latents.clone(), coordinates.clone())?;
     let totals = coordinates.column_variance();
     let mut left = second_moment(&centred(coordinates - mul(&slope, &latents)).1)
         + mul_tr(&mul(&slope, latent_noise), &slope);

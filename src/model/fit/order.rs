@@ -25,8 +25,10 @@ fn best_order(train: &[DMatrix<f64>], held: &[DMatrix<f64>], orders: &[usize]) -
         dim * order <= LARGEST_STATE.min(frames / 4) && 2 * order <= typical(train).min(typical(held))
     };
     let longest = orders.iter().filter(affordable).max().copied().unwrap_or(orders[0]);
-    let (seen, unseen) = (windows(train, longest + 1), windows(held, longest + 1));
-    let (fitted, tested) = (second_moment(&seen), second_moment(&unseen));
+    let seen = windows(train, longest + 1);
+    let unseen = windows(held, longest + 1);
+    let fitted = second_moment(&seen);
+    let tested = second_moment(&unseen);
     let mut best = (orders[0], f64::INFINITY);
     for &order in orders.iter().filter(|&&order| order <= longest && !seen.is_empty()) {
         let corner = |moments: &DMatrix<f64>| {

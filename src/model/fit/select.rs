@@ -29,7 +29,8 @@ const CLEAR: f64 = 2.0;
 
 /// The earlier frames that f must read: one or two channels do not determine the state.
 fn delays(trial: &Trial, settings: &Settings, kernel: KernelKind) -> usize {
-    let (rank, dim) = (trial.projected.principal[0].nrows(), settings.dim.unwrap_or(0));
+    let rank = trial.projected.principal[0].nrows();
+    let dim = settings.dim.unwrap_or(0);
     let needed =
         dim > rank || (kernel == KernelKind::Gaussian && rank <= 2 && (settings.dim.is_none() || rank == 1));
     settings.delays.unwrap_or(if needed {
@@ -65,9 +66,10 @@ pub(super) fn allows(trial: &Trial, settings: &Settings, kernel: KernelKind) -> 
 
 /// The linear kernel, with these dynamics.
 fn flat(trial: &Trial, settings: &Settings, dynamics: DynamicsKind) -> Result<Tried> {
-    let (train, rank) = (&trial.projected.principal, trial.projected.principal[0].nrows());
-    let (components, delays) =
-        (settings.components.unwrap_or(rank).min(rank), delays(trial, settings, KernelKind::Linear));
+    let train = &trial.projected.principal;
+    let rank = trial.projected.principal[0].nrows();
+    let components = settings.components.unwrap_or(rank).min(rank);
+    let delays = delays(trial, settings, KernelKind::Linear);
     let (dim, order) = match (dynamics, settings.dim) {
         (DynamicsKind::Successors, dim) => {
             (dim.unwrap_or(components.min(MOST_SUCCESSORS).min(trial.projected.len().div_ceil(2))), 1)

@@ -30,7 +30,8 @@ pub(crate) fn checked(sequences: &[Sequence]) -> Result<Vec<Sequence>> {
     let first = sequences.first().ok_or_else(|| Error::Usage("there is no sequence to learn from".into()))?;
     let total: usize = sequences.iter().map(Sequence::len).sum();
     let check = |sequence: &Sequence| {
-        let (name, sequence) = (sequence.name(), sequence.conform(first.shape()));
+        let name = sequence.name();
+        let sequence = sequence.conform(first.shape());
         first.check_same_shape(&sequence)?;
         let sequence = sequence.in_order_of(first.source.channels.as_deref())?;
         sequence.check_finite()?;
@@ -72,8 +73,9 @@ pub(crate) struct Training {
 impl Training {
     /// From [`checked`] sequences. If their gaps `will_be_filled` by a model, longer ones are kept.
     pub fn new(sequences: &[Sequence], will_be_filled: bool) -> Result<Self> {
-        let (name, width, is_image) =
-            (sequences[0].name(), sequences[0].width(), sequences[0].image_shape().is_some());
+        let name = sequences[0].name();
+        let width = sequences[0].width();
+        let is_image = sequences[0].image_shape().is_some();
         let mut seen = Vec::new();
         for sequence in sequences {
             let sequence = if is_image { sequence.clone() } else { sequence.trusted()? };
@@ -99,8 +101,8 @@ impl Training {
                 }
             }
             // Pixels behind a fixed mask take the mean of the others.
-            let (never, sum) =
-                (counts.iter().filter(|&&count| count == 0.0).count(), means.iter().sum::<f64>());
+            let never = counts.iter().filter(|&&count| count == 0.0).count();
+            let sum = means.iter().sum::<f64>();
             for channel in (0..width).filter(|&channel| counts[channel] == 0.0) {
                 if !is_image || never == width {
                     let column = sequences[0]

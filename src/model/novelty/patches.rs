@@ -23,7 +23,8 @@ fn lines(
 
 /// The weights that best predict each error of these pictures from those four neighbours.
 pub(super) fn fit_blur<'a>(pictures: impl Iterator<Item = &'a [f32]>, layout: [usize; 3]) -> [f32; 4] {
-    let (mut moment, mut cross) = (Matrix4::identity() * 1e-9, Vector4::zeros());
+    let mut moment = Matrix4::identity() * 1e-9;
+    let mut cross = Vector4::zeros();
     for (_, errors, near) in pictures.flat_map(|errors| lines(errors, layout)) {
         for (i, &error) in errors.iter().enumerate() {
             let near = Vector4::from(near.map(|line| f64::from(line[i])));
@@ -50,7 +51,9 @@ pub(super) fn pooled(values: &[f32], [height, width, channels]: [usize; 3]) -> V
     let reach = (0.5 * PATCH * ((height * width) as f64).sqrt()) as usize;
     let span = |at: usize, len: usize| at.saturating_sub(reach)..len.min(at + reach + 1);
     // The sums down each column over the `rows` of the present squares, and the running sums of those.
-    let (mut down, mut rows, mut along) = (vec![0f64; width * channels], 0..0, vec![0f64; width + 1]);
+    let mut down = vec![0f64; width * channels];
+    let mut rows = 0..0;
+    let mut along = vec![0f64; width + 1];
     let shares: Vec<f64> = (0..width).map(|x| 1.0 / (span(x, width).len() * channels) as f64).collect();
     let mut means = Vec::with_capacity(height * width);
     for y in 0..height {

@@ -86,8 +86,8 @@ impl Watch {
             // With no past there was no prediction to be wrong.
             expected.push(if has_past || frame.values.len() != size { mean } else { frame.values.clone() });
         }
-        let (own, predicted) =
-            (basis.unproject(&basis.project(reduced)), basis.unproject(&DMatrix::from_columns(&expected)));
+        let own = basis.unproject(&basis.project(reduced));
+        let predicted = basis.unproject(&DMatrix::from_columns(&expected));
         let frames = reduced.frames().zip(&reduced.summaries).zip(columns(&own).zip(columns(&predicted)));
         let strayed =
             |((signs, squares, blame), ((seen, summary), (own, predicted))): (_, ((_, &Summary), _))| {

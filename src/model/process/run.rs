@@ -141,7 +141,7 @@ impl Process {
             Part { channels: group.map(|group| group.channels.clone()), pass }
         };
         Run {
-            parts: self.prior.beliefs(adapts).into_iter().enumerate().map(part).collect(),
+            parts: self.prior.beliefs(is_smoothing).into_iter().enumerate().map(part).collect(),
             remainder: Remainder { level: self.remainder },
             inputs: Vec::new(),
             last: vec![0.0; self.sensors.len()],

@@ -150,7 +150,8 @@ impl GpdmPrior {
     /// The inputs and the scaled targets, one row a transition.
     pub(super) fn transitions(&self, paths: &[DMatrix<f64>]) -> Result<(DMatrix<f64>, DMatrix<f64>)> {
         self.check()?;
-        let (d, places) = (self.latents(), self.places(paths));
+        let d = self.latents();
+        let places = self.places(paths);
         for (index, path) in paths.iter().enumerate() {
             check_matrix(&format!("path {index}"), path, path.nrows(), d + self.known())?;
         }
@@ -165,7 +166,8 @@ impl GpdmPrior {
             self.input(k, |i| self.entry(&paths[index], t, i))
         });
         let targets = DMatrix::from_fn(places.len(), d, |row, k| {
-            let (path, t) = (&paths[places[row].0], places[row].1);
+            let path = &paths[places[row].0];
+            let t = places[row].1;
             (path[(t + 1, k)] - self.baseline(k, path[(t, k)])) / self.scales[k]
         });
         Ok((inputs, targets))
@@ -198,7 +200,8 @@ impl GpdmPrior {
 
     /// Carries the gradients of the regression back to the paths, and adds the other terms.
     pub(super) fn pull_back(&self, paths: &[DMatrix<f64>], fit: &Regression) -> GpdmGradient {
-        let (d, carried) = (self.latents(), self.carried());
+        let d = self.latents();
+        let carried = self.carried();
         let start = |path: &DMatrix<f64>| {
             let slope = |t, k: usize| {
                 if t < self.order { (self.centre[k] - path[(t, k)]) / self.start[k].powi(2) } else { 0.0 }
@@ -208,7 +211,8 @@ impl GpdmPrior {
         let mut slopes: Vec<DMatrix<f64>> = paths.iter().map(start).collect();
         for (row, (index, t)) in self.places(paths).into_iter().enumerate() {
             for k in 0..d {
-                let (slope, target) = (&mut slopes[index], fit.targets[(row, k)] / self.scales[k]);
+                let slope = &mut slopes[index];
+                let target = fit.targets[(row, k)] / self.scales[k];
                 slope[(t + 1, k)] += target;
                 slope[(t, k)] += fit.inputs[(row, k)] - carried * target;
                 for lag in 1..self.order {

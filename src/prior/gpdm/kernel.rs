@@ -90,7 +90,8 @@ impl GpdmKernel {
         let scaled = scale_columns(centred, self.sharpness.iter().map(|value| value.sqrt()));
         let halves: Vec<f64> =
             squared_row_lengths(&scaled).iter().map(|length| 0.5 * (length - self.rbf.ln())).collect();
-        let (mut rbf, mut whole) = (DMatrix::zeros(n, n), DMatrix::zeros(n, n));
+        let mut rbf = DMatrix::zeros(n, n);
+        let mut whole = DMatrix::zeros(n, n);
         let threads = threads_for(n * n * inputs.ncols());
         add_outer(&mut rbf, 1.0, view(&scaled), threads);
         let columns = rbf.as_mut_slice().par_chunks_mut(n).zip(whole.as_mut_slice().par_chunks_mut(n));
@@ -127,7 +128,8 @@ impl GpdmKernel {
 
     /// The same with its gradients, through ∂/∂K = ½G, where G = K⁻¹YYᵀK⁻¹ − dK⁻¹.
     pub(super) fn regress(&self, inputs: &DMatrix<f64>, targets: &DMatrix<f64>) -> Result<Regression> {
-        let ((n, p), d) = (inputs.shape(), targets.ncols() as f64);
+        let (n, p) = inputs.shape();
+        let d = targets.ncols() as f64;
         let centred = centre_columns(inputs);
         let Solved { log_density, factor, weights, mut rbf } = self.solve(inputs, &centred, targets)?;
         // This holds −G/d, so that the inverse needs no scaling.
@@ -167,7 +169,8 @@ impl GpdmKernel {
         inputs: &DMatrix<f64>,
         targets: &DMatrix<f64>,
     ) -> Result<Regression> {
-        let (n, blocks) = (inputs.nrows(), inputs.nrows().div_ceil(BLOCK));
+        let n = inputs.nrows();
+        let blocks = inputs.nrows().div_ceil(BLOCK);
         let parts = (0..blocks).into_par_iter().map(|block| {
             let rows: Vec<usize> = (block..n).step_by(blocks).collect();
             self.regress(&inputs.select_rows(&rows), &targets.select_rows(&rows))
@@ -193,7 +196,9 @@ impl GpdmKernel {
         progress: &Progress,
     ) -> Result<Self> {
         let rows = evenly_spaced(inputs.nrows(), LEARNING_ROWS);
-        let (inputs, targets, start) = (inputs.select_rows(&rows), targets.select_rows(&rows), self.to_vec());
+        let inputs = inputs.select_rows(&rows);
+        let targets = targets.select_rows(&rows);
+        let start = self.to_vec();
         let kernel = |free: &[f64]| {
             let values = start
                 .iter()
@@ -201,7 +206,8 @@ impl GpdmKernel {
                 .map(|(start, free)| start * (LOG_RANGE * (free / LOG_RANGE).tanh()).exp());
             Self::from_slice(&values.collect::<Vec<_>>())
         };
-        let (p, scale) = (inputs.ncols(), -1.0 / targets.len() as f64);
+        let p = inputs.ncols();
+        let scale = -1.0 / targets.len() as f64;
         let best = descend(vec![0.0; start.len()], evaluations, progress, |free| {
             let fit = kernel(free).regress_in_blocks(&inputs, &targets)?;
             let slopes = fit
@@ -209,7 +215,8 @@ impl GpdmKernel {
                 .iter()
                 .zip(free)
                 .map(|(slope, free)| scale * slope / (free / LOG_RANGE).cosh().powi(2));
-            let (mut cost, mut slopes) = (scale * fit.log_density, slopes.collect::<Vec<_>>());
+            let mut cost = scale * fit.log_density;
+            let mut slopes = slopes.collect::<Vec<_>>();
             // Known noise cannot be fitted away, so the widths then need only a weak prior.
             let stiffness = if noise_is_known { -scale } else { STIFFNESS };
             for k in p + 1..=2 * p {
@@ -261,7 +268,8 @@ pub(super) fn centre_columns(matrix: &DMatrix<f64>) -> DMatrix<f64> {
 /// weight · SB, for a symmetric S of which the lower triangle is read.
 fn symmetric_product(lower: &DMatrix<f64>, b: &DMatrix<f64>, weight: f64) -> DMatrix<f64> {
     let mut out = DMatrix::zeros(b.nrows(), b.ncols());
-    let (threads, full) = (threads_for(lower.len() * b.ncols()), BlockStructure::Rectangular);
+    let threads = threads_for(lower.len() * b.ncols());
+    let full = BlockStructure::Rectangular;
     let halves = [
         (view(lower), BlockStructure::TriangularLower),
         (view(lower).transpose(), BlockStructure::StrictTriangularUpper),

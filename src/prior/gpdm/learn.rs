@@ -64,7 +64,8 @@ impl GpdmPrior {
         let weights =
             solve_cholesky(&cholesky(&(tr_mul(&standard, &standard) + ridge))?, tr_mul(&standard, &steps));
         let freedom = (inputs.nrows() as f64 / inputs.nrows().saturating_sub(p).max(1) as f64).sqrt();
-        let (left, whole) = (deviations(&(&steps - mul(&standard, &weights))), deviations(&steps));
+        let left = deviations(&(&steps - mul(&standard, &weights)));
+        let whole = deviations(&steps);
         let floor = |k: usize| if inputs.nrows() > 2 * p { 1e-3 } else { 0.3 } * whole[k];
         prior.scales = (0..d).map(|k| (left[k] * freedom).max(floor(k)).max(1e-6 * prior.start[k])).collect();
 
@@ -127,7 +128,8 @@ impl GpdmPrior {
         progress: &Progress,
     ) -> Result<Vec<DMatrix<f64>>> {
         self.transitions(paths)?;
-        let (d, width) = (self.latents(), observations.first().map_or(0, DMatrix::ncols));
+        let d = self.latents();
+        let width = observations.first().map_or(0, DMatrix::ncols);
         if observations.len() != paths.len() || width == 0 {
             return Err(Error::Data("each path needs its observations".into()));
         }

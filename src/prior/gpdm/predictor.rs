@@ -72,10 +72,14 @@ impl Gpdm {
             return Err(Error::Usage(format!("a GPDM takes from 1 to {MOST_INDUCING} inducing points")));
         }
         let (inputs, targets) = prior.transitions(paths)?;
-        let (kernel, d, p, places) = (&prior.kernel, prior.latents(), inputs.ncols(), prior.places(paths));
+        let kernel = &prior.kernel;
+        let d = prior.latents();
+        let p = inputs.ncols();
+        let places = prior.places(paths);
         let count = places.len().min(MOST_ROWS);
         let rows: Vec<usize> = (0..count).map(|i| i * places.len() / count).collect();
-        let (inputs, targets) = (inputs.select_rows(&rows), targets.select_rows(&rows));
+        let inputs = inputs.select_rows(&rows);
+        let targets = targets.select_rows(&rows);
         let states = DMatrix::from_fn(count, p, |row, i| {
             let (index, t) = places[rows[row]];
             prior.entry(&paths[index], t, i)
@@ -112,8 +116,8 @@ impl Gpdm {
             - outer(view(&to_basis).subrows(0, m).transpose());
 
         // Standardised leave-one-out errors, with the model's own identity counted as d + 1 more.
-        let (errors, leverage) =
-            (targets - mul(&design, &weights), squared_row_lengths(&mul_tr(&design, &root)));
+        let errors = targets - mul(&design, &weights);
+        let leverage = squared_row_lengths(&mul_tr(&design, &root));
         let errors = DMatrix::from_fn(count, d, |i, k| errors[(i, k)] / (1.0 - leverage[i]).max(1e-6).sqrt());
         let covariance =
             (tr_mul(&errors, &errors) + DMatrix::identity(d, d) * (d + 1) as f64) / (count + d + 1) as f64;
@@ -145,7 +149,8 @@ impl Gpdm {
     pub fn check(&self) -> Result<()> {
         self.prior.check()?;
         self.start.check()?;
-        let (d, m) = (self.prior.latents(), self.inducing.nrows());
+        let d = self.prior.latents();
+        let m = self.inducing.nrows();
         let p = self.prior.kernel.linear.len();
         if m == 0 || self.start.dim() != self.prior.order * d || !(self.reach > 0.0 && self.reach.is_finite())
         {
@@ -180,7 +185,8 @@ impl Gpdm {
 
     /// Moves the states that are out of reach towards their nearest anchors. Says whether there were any.
     fn bring_back(&self, states: &mut DMatrix<f64>, distances: &DMatrix<f64>) -> bool {
-        let ((m, p), mut any) = (self.inducing.shape(), false);
+        let (m, p) = self.inducing.shape();
+        let mut any = false;
         for (state, distances) in
             states.as_mut_slice().chunks_exact_mut(p).zip(distances.as_slice().chunks_exact(m + p))
         {
@@ -320,8 +326,10 @@ struct Pivots {
 impl Pivots {
     fn choose(points: &DMatrix<f64>, most: usize) -> Self {
         let n = points.nrows();
-        let (mut chosen, mut basis) = (Vec::new(), Vec::new());
-        let (mut left, mut nearest) = (vec![1.0f64; n], vec![f64::INFINITY; n]);
+        let mut chosen = Vec::new();
+        let mut basis = Vec::new();
+        let mut left = vec![1.0f64; n];
+        let mut nearest = vec![f64::INFINITY; n];
         while chosen.len() < most.min(n) {
             let pivot = (0..n).fold(0, |best, i| if left[i] > left[best] { i } else { best });
             if left[pivot] < 1e-8 {

@@ -37,8 +37,8 @@ impl Autoregression {
     /// Least squares, from the second `moments` of so many windows of consecutive latents.
     pub fn solve(moments: &DMatrix<f64>, dim: usize, windows: usize) -> Result<Self> {
         let size = moments.nrows() - dim;
-        let (own, cross) =
-            (moments.view((0, 0), (dim, dim)), moments.view((dim, 0), (size, dim)).into_owned());
+        let own = moments.view((0, 0), (dim, dim));
+        let cross = moments.view((dim, 0), (size, dim)).into_owned();
         // The ridge matters only when there are few windows for each coefficient.
         let crowding = size as f64 / windows.max(1) as f64;
         let least = 1e-10 * own.trace() + 1e-300;
@@ -72,7 +72,8 @@ impl Autoregression {
     pub fn stabilised(mut self) -> Self {
         let (dim, size) = self.coefficients.shape();
         // The spectral radius is the limit of ‖Aᵏ‖^(1/k).
-        let (mut power, mut log_radius) = (self.companion(size).0, 0.0);
+        let mut power = self.companion(size).0;
+        let mut log_radius = 0.0;
         for round in 0..20 {
             let norm = power.norm().max(f64::MIN_POSITIVE);
             log_radius += norm.ln() / f64::from(1 << round);
@@ -95,10 +96,12 @@ impl Autoregression {
         paths: &[DMatrix<f64>],
         guesses: Option<&[DMatrix<f64>]>,
     ) -> Result<Cleaned> {
-        let (dim, size) = (noise.nrows(), noise.nrows() + self.coefficients.ncols());
+        let dim = noise.nrows();
+        let size = noise.nrows() + self.coefficients.ncols();
         let (transition, process_noise) = self.companion(size);
-        let (mut predicted, mut gain, mut precision) =
-            (process_noise.clone(), DMatrix::zeros(size, dim), noise.clone());
+        let mut predicted = process_noise.clone();
+        let mut gain = DMatrix::zeros(size, dim);
+        let mut precision = noise.clone();
         for _ in 0..400 {
             precision = solve_cholesky(
                 &cholesky(&(predicted.view((0, 0), (dim, dim)) + noise))?,
@@ -115,9 +118,11 @@ impl Autoregression {
                 break;
             }
         }
-        let (gain, sharpness) = (mul(&transition, &gain), log_determinant(&cholesky(&precision)?));
+        let gain = mul(&transition, &gain);
+        let sharpness = log_determinant(&cholesky(&precision)?);
         let carry = &transition - gain.clone().resize(size, size, 0.0);
-        let (mut information, mut power) = (precision.clone().resize(size, size, 0.0), carry);
+        let mut information = precision.clone().resize(size, size, 0.0);
+        let mut power = carry;
         for _ in 0..9 {
             information += tr_mul(&power, &mul(&information, &power));
             power = mul(&power, &power).map(|value| if value.abs() < 1e-100 { 0.0 } else { value });
@@ -129,7 +134,8 @@ impl Autoregression {
             let mut state = DVector::from_fn(size, |i, _| {
                 guess[(i % dim, 0)] - (i / dim) as f64 * (guess[(i % dim, second)] - guess[(i % dim, 0)])
             });
-            let (mut errors, mut head) = (path.clone(), DVector::zeros(dim));
+            let mut errors = path.clone();
+            let mut head = DVector::zeros(dim);
             for mut error in errors.column_iter_mut() {
                 error -= state.rows(0, dim);
                 head.gemv(1.0, &self.coefficients, &state.rows(0, size - dim), 0.0);
@@ -137,7 +143,8 @@ impl Autoregression {
                 state.rows_mut(0, dim).copy_from(&head);
                 state.gemv(1.0, &gain, &error, 1.0);
             }
-            let (mut scores, mut later) = (mul(&precision, &errors), DVector::zeros(size));
+            let mut scores = mul(&precision, &errors);
+            let mut later = DVector::zeros(size);
             let cost = 0.5 * (scores.dot(&errors) - path.ncols() as f64 * sharpness);
             for t in (0..path.ncols()).rev() {
                 let mut score = scores.column_mut(t);

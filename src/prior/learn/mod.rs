@@ -43,7 +43,8 @@ pub(crate) struct Learned {
 
 /// Every run of `count` consecutive latents as one column, the latest on top.
 pub(crate) fn windows(paths: &[DMatrix<f64>], count: usize) -> DMatrix<f64> {
-    let (dim, mut values) = (paths[0].nrows(), Vec::new());
+    let dim = paths[0].nrows();
+    let mut values = Vec::new();
     for window in paths.iter().flat_map(|path| path.as_slice().windows(count * dim).step_by(dim)) {
         window.rchunks(dim).for_each(|latent| values.extend_from_slice(latent));
     }
@@ -74,9 +75,11 @@ impl Estimate {
 
     /// A resonator along each of the axes on which both the latents and their noise are uncorrelated.
     fn separate(noisy: &[DMatrix<f64>], order: usize) -> Result<Self> {
-        let (dim, spread) = (noisy[0].nrows(), cholesky(&second_moment(&side_by_side(noisy)))?);
+        let dim = noisy[0].nrows();
+        let spread = cholesky(&second_moment(&side_by_side(noisy)))?;
         let axes = symmetric_eigen(&second_moment(&solve_lower(&spread, fourth_differences(noisy))))?.1;
-        let (apart, together) = (solve_lower_transposed(&spread, axes.clone()).transpose(), spread * axes);
+        let apart = solve_lower_transposed(&spread, axes.clone()).transpose();
+        let together = spread * axes;
         let paths: Vec<_> = noisy.iter().map(|path| mul(&apart, path)).collect();
         let each: Vec<_> = (0..dim)
             .into_par_iter()
@@ -94,8 +97,9 @@ impl Estimate {
 
     /// Least squares on `seen` windows, taking as much of the fourth differences for noise as leaves a valid covariance.
     fn regressed(noisy: &[DMatrix<f64>], seen: &DMatrix<f64>) -> Result<Self> {
-        let (dim, moments, ceiling) =
-            (noisy[0].nrows(), second_moment(seen), second_moment(&fourth_differences(noisy)));
+        let dim = noisy[0].nrows();
+        let moments = second_moment(seen);
+        let ceiling = second_moment(&fourth_differences(noisy));
         let lags = DMatrix::<f64>::identity(seen.nrows() / dim, seen.nrows() / dim);
         let valid = |share: &f64| cholesky(&(&moments - lags.kronecker(&ceiling) * (1.02 * share))).is_ok();
         let noise = &ceiling * [0.95, 0.85, 0.7, 0.5, 0.25, 0.1, 0.01].into_iter().find(valid).unwrap_or(0.0);
@@ -108,7 +112,8 @@ impl Estimate {
 
     /// One round of expectation-maximisation.
     fn improved(self, noisy: &[DMatrix<f64>]) -> Result<Self> {
-        let (Cleaned { paths, covariance, .. }, dim) = (self.cleaned, self.noise.nrows());
+        let Cleaned { paths, covariance, .. } = self.cleaned;
+        let dim = self.noise.nrows();
         let noise = second_moment(&(side_by_side(noisy) - side_by_side(&paths)))
             + covariance.view((0, 0), (dim, dim));
         let clean = windows(&paths, covariance.nrows() / dim);
@@ -120,7 +125,8 @@ impl Estimate {
 
 /// Dynamics over the last `order` latents, from `paths` with a frame to a column.
 pub(crate) fn learn(paths: &[DMatrix<f64>], order: usize) -> Result<Learned> {
-    let (dim, size) = (paths[0].nrows(), paths[0].nrows() * order);
+    let dim = paths[0].nrows();
+    let size = paths[0].nrows() * order;
     let mean = side_by_side(paths).column_mean();
     let shifted = |paths: &[DMatrix<f64>], sign: f64| -> Vec<DMatrix<f64>> {
         paths

@@ -20,19 +20,26 @@ pub(super) struct Resonator {
 fn evaluate(paths: &[Vec<f64>], point: [f64; 3]) -> (f64, Resonator) {
     let [stiffness, damping, ratio] = point.map(f64::exp);
     let [a, b] = [2.0 - damping - stiffness, damping - 1.0];
-    let (mut squares, mut logs, mut count) = (0.0, 0.0, 0.0);
+    let mut squares = 0.0;
+    let mut logs = 0.0;
+    let mut count = 0.0;
     for path in paths.iter().filter(|path| path.len() > 2) {
         // The first two frames give the state, each with unit variance.
-        let ([mut now, mut before], [mut p, mut cross, mut q]) = ([path[1], path[0]], [1.0, 0.0, 1.0]);
-        let (mut values, mut product, mut gains) = (path[2..].iter(), 1.0, [0.0; 2]);
+        let [mut now, mut before] = [path[1], path[0]];
+        let [mut p, mut cross, mut q] = [1.0, 0.0, 1.0];
+        let mut values = path[2..].iter();
+        let mut product = 1.0;
+        let mut gains = [0.0; 2];
         let mut take = |value: f64, [share, linked]: [f64; 2]| {
             let error = value - a * now - b * before;
             squares += error * error * share;
             [now, before] = [value - error * share, now + linked * share * error];
         };
         for &value in &mut values {
-            let (ahead, linked) = (a * a * p + 2.0 * a * b * cross + b * b * q + ratio, a * p + b * cross);
-            let (share, last) = (1.0 / (ahead + 1.0), [p, cross, q]);
+            let ahead = a * a * p + 2.0 * a * b * cross + b * b * q + ratio;
+            let linked = a * p + b * cross;
+            let share = 1.0 / (ahead + 1.0);
+            let last = [p, cross, q];
             gains = [share, linked];
             take(value, gains);
             [p, cross, q] = [ahead * share, linked * share, p - linked * linked * share];

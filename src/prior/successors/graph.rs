@@ -48,12 +48,14 @@ impl Graph {
     pub fn new(paths: &[DMatrix<f64>], lag: usize) -> Self {
         let timeline = Timeline::new(paths.iter().map(DMatrix::ncols));
         let points = side_by_side(paths).cast::<f32>();
-        let (total, count) = (points.ncols(), NEIGHBOURS.min(points.ncols() - paths.len()));
+        let total = points.ncols();
+        let count = NEIGHBOURS.min(points.ncols() - paths.len());
         let norms: Vec<f32> = points.column_iter().map(|point| point.norm_squared()).collect();
         let reaches = |steps: isize| -> Vec<f32> {
             (0..total).map(|i| f32::from(timeline.shift(i, steps).abs_diff(i) == lag)).collect()
         };
-        let (has_before, has_after) = (reaches(-(lag as isize)), reaches(lag as isize));
+        let has_before = reaches(-(lag as isize));
+        let has_after = reaches(lag as isize);
 
         let block = |first: usize| -> Vec<(u32, f32)> {
             let span = first.saturating_sub(lag)..total.min(first + BLOCK + lag);
@@ -67,7 +69,9 @@ impl Graph {
                 }
             });
             let from = |i: usize| &apart.as_slice()[(i - span.start) * total..][..total];
-            let (mut sums, mut counts, mut keys) = (vec![0.0; total], vec![0.0; total], vec![0; total]);
+            let mut sums = vec![0.0; total];
+            let mut counts = vec![0.0; total];
+            let mut keys = vec![0; total];
             let nearest = |i: usize| {
                 let before = (has_before[i] > 0.0).then(|| (lag, from(i - lag), &has_before));
                 let after = (has_after[i] > 0.0).then(|| (0, &from(i + lag)[lag..], &has_after));
@@ -146,7 +150,8 @@ fn choose(
         for frames in timeline.sequences() {
             let mut before = f32::INFINITY;
             for (pair, k) in distances[frames.clone()].windows(2).zip(frames) {
-                let (distance, is_own) = (pair[0], k.wrapping_sub(own.start) < own.len());
+                let distance = pair[0];
+                let is_own = k.wrapping_sub(own.start) < own.len();
                 let closest = (distance <= pair[1]) & (distance <= before) & !is_own;
                 let penalty = if is_own { 1e6 } else { 1e3 };
                 // Writing every key and keeping some avoids a branch that cannot be predicted.

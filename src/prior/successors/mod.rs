@@ -73,8 +73,11 @@ pub(crate) struct Offsets {
 impl Offsets {
     /// From `paths` with a frame to a column, of which at least one has two frames.
     pub fn new(paths: &[DMatrix<f64>], lag: usize, focus: f64) -> Self {
-        let (graph, latents) = (Graph::new(paths, lag), side_by_side(paths));
-        let (mut now, mut next, dim) = (latents.clone(), latents.clone(), latents.nrows());
+        let graph = Graph::new(paths, lag);
+        let latents = side_by_side(paths);
+        let mut now = latents.clone();
+        let mut next = latents.clone();
+        let dim = latents.nrows();
         for (i, (now, next)) in
             now.as_mut_slice().chunks_mut(dim).zip(next.as_mut_slice().chunks_mut(dim)).enumerate()
         {
@@ -131,11 +134,13 @@ impl Successors {
         transitions: Transitions,
     ) -> Result<Self> {
         let Offsets { graph, latents, now, next } = offsets;
-        let (dim, identity) = (latents.nrows(), DMatrix::<f64>::identity(latents.nrows(), latents.nrows()));
+        let dim = latents.nrows();
+        let identity = DMatrix::<f64>::identity(latents.nrows(), latents.nrows());
         // The white part is taken to persist, so it joins all four blocks.
         let white = DMatrix::repeat(2, 2, transitions.shrinkage * shared.diagonal().mean() + 1e-8)
             .kronecker(&identity);
-        let (shared, own) = (shared + &white, own + &white);
+        let shared = shared + &white;
+        let own = own + &white;
         let block = |moment: &DMatrix<f64>, row: usize, column: usize| {
             moment.view((row * dim, column * dim), (dim, dim)).into_owned()
         };
@@ -145,8 +150,9 @@ impl Successors {
             block(&shared, 0, 1),
         )
         .transpose();
-        let (matrix, scatter, change) =
-            (&seen * transitions.fade, block(&own, 0, 0), side_by_side([&-&seen, &identity]));
+        let matrix = &seen * transitions.fade;
+        let scatter = block(&own, 0, 0);
+        let change = side_by_side([&-&seen, &identity]);
         let noise = mul_tr(&mul(&change, &own), &change)
             + mul_tr(&mul(&seen, &scatter), &seen) * (1.0 - transitions.fade.powi(2));
 
@@ -177,11 +183,10 @@ impl Successors {
 
     /// The probability of each anchor at the first step.
     pub fn first_weights(&self) -> Vec<f64> {
-        let (timeline, early) = (&self.graph.timeline, self.transitions.from_start);
-        let (mut weights, each) = (
-            vec![(1.0 - early) / timeline.len() as f64; timeline.len()],
-            early / timeline.sequences().count() as f64,
-        );
+        let timeline = &self.graph.timeline;
+        let early = self.transitions.from_start;
+        let mut weights = vec![(1.0 - early) / timeline.len() as f64; timeline.len()];
+        let each = early / timeline.sequences().count() as f64;
         timeline.sequences().for_each(|frames| weights[frames.start] += each);
         weights
     }

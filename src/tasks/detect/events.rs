@@ -72,10 +72,8 @@ impl Open {
         let place = match (model.whole().ok().and_then(|whole| whole.basis.units.picture()), model.shape()) {
             (Some([rows, columns, _]), &[height, width, ..]) => {
                 let extent = |places: Vec<usize>, count: usize, pixels: usize| {
-                    let (first, last) = (
-                        places.iter().min().unwrap_or(&0) * pixels / count,
-                        (places.iter().max().unwrap_or(&0) + 1) * pixels / count,
-                    );
+                    let first = places.iter().min().unwrap_or(&0) * pixels / count;
+                    let last = (places.iter().max().unwrap_or(&0) + 1) * pixels / count;
                     (first, last - first)
                 };
                 let (left, width) =

@@ -175,7 +175,8 @@ impl Model {
     pub fn sample_with(&self, options: &SampleOptions) -> Result<Sample> {
         options.check()?;
         self.check_room(options.frames)?;
-        let (mut frames, mut latents) = (Vec::new(), Vec::new());
+        let mut frames = Vec::new();
+        let mut latents = Vec::new();
         self.sample_in_pieces(options, &mut |piece| {
             frames.push(piece.frames);
             latents.push(piece.latents.transpose());
@@ -191,7 +192,8 @@ impl Model {
         sink: &mut dyn FnMut(Sample) -> Result<()>,
     ) -> Result<()> {
         options.check()?;
-        let (whole, depth) = (self.whole()?, self.fitted.medium.stored);
+        let whole = self.whole()?;
+        let depth = self.fitted.medium.stored;
         // Linear dynamics wander off the training frames, between which video blurs.
         let is_linear = matches!(whole.process.prior, Prior::Linear(_));
         let steer = whole.process.prior.successors().is_some()
@@ -274,7 +276,8 @@ impl Model {
 
     /// The training frame at which to take over from `past`, and how the last given frame differs from it.
     fn handover(&self, past: &Sequence, joins: &Joins) -> Result<(usize, Vec<f64>)> {
-        let (whole, past) = (self.whole()?, self.admit(past)?);
+        let whole = self.whole()?;
+        let past = self.admit(past)?;
         let tail = past.slice(past.len().saturating_sub(128)..past.len());
         let recent = self.embed(&tail)?.transpose();
         let unlike = |anchor: &usize| {

@@ -46,7 +46,8 @@ pub(crate) struct Joins {
 impl Joins {
     /// From the graph of frames with these `latents`.
     pub fn new(graph: &Graph, latents: &DMatrix<f64>) -> Self {
-        let (timeline, dim) = (&graph.timeline, latents.nrows());
+        let timeline = &graph.timeline;
+        let dim = latents.nrows();
         let apart = |a: usize, b: usize, len: usize| {
             squared_distance(
                 &latents.as_slice()[a * dim..][..len * dim],
@@ -58,22 +59,23 @@ impl Joins {
         let [calm, step] = [0.25, 0.75].map(|level| quantile(steps.iter().copied(), level).max(1e-12));
         let longest = timeline.sequences().map(|frames| frames.len()).max().unwrap_or(0);
         let cost = |from: usize, to: usize, len: usize| {
-            let (own, other) = (timeline.sequence(from), timeline.sequence(to));
-            let (before, after) = (
-                CONTEXT.min(from - own.start).min(to - other.start),
-                (len + CONTEXT).min(own.end - from).min(other.end - to),
-            );
+            let own = timeline.sequence(from);
+            let other = timeline.sequence(to);
+            let before = CONTEXT.min(from - own.start).min(to - other.start);
+            let after = (len + CONTEXT).min(own.end - from).min(other.end - to);
             0.5 * (apart(from, to, len) + apart(from - before, to - before, before + after))
         };
         // The fade is centred on the pair, as nearly as the ends of their sequences allow.
         let about = |a: usize, b: usize| {
-            let (own, other) = (timeline.sequence(a), timeline.sequence(b));
+            let own = timeline.sequence(a);
+            let other = timeline.sequence(b);
             // A wider gap takes longer to cross, so that crossing it never outruns the motion.
             let len = ((2.5 * (apart(a, b, 1) / step).sqrt()) as usize)
                 .clamp(FADES.0, FADES.1)
                 .min(own.len().min(other.len()) / 5)
                 .max(1);
-            let (before, after) = ((a - own.start).min(b - other.start), (own.end - a).min(other.end - b));
+            let before = (a - own.start).min(b - other.start);
+            let after = (own.end - a).min(other.end - b);
             let lead = (len / 2).min(before).max((len + 1).saturating_sub(after));
             // A jump within a few fades of its own source would look like a stutter.
             let distinct = own != other || a.abs_diff(b) >= (2 * len).min(own.len() / 2).max(1);

@@ -37,7 +37,8 @@ fn spread(
     mut queue: VecDeque<usize>,
     open: impl Fn(usize) -> bool,
 ) {
-    let (rows, columns) = (grid.rows.starts.len(), grid.columns.starts.len());
+    let rows = grid.rows.starts.len();
+    let columns = grid.columns.starts.len();
     while let Some(tile) = queue.pop_front() {
         let (row, column) = grid.place(tile);
         for near in (row.saturating_sub(1)..rows.min(row + 2))
@@ -53,7 +54,8 @@ fn spread(
 
 /// The tiles of each region: a patch of moving tiles, and the still ones nearest to it.
 fn partition(grid: &Grid, motion: &[f64]) -> Vec<Vec<usize>> {
-    let (bar, mut labels) = (STILL * quantile(motion.iter().copied(), 0.98), vec![None; motion.len()]);
+    let bar = STILL * quantile(motion.iter().copied(), 0.98);
+    let mut labels = vec![None; motion.len()];
     for seed in (0..motion.len()).filter(|&tile| motion[tile] > bar) {
         if labels[seed].is_none() {
             labels[seed] = Some(seed);
@@ -138,8 +140,8 @@ impl Model {
         let width: usize = self.shape().iter().product();
         let mut sums = vec![0.0; width * blends[0].len()];
         for (region, blends) in regions.iter().zip(blends) {
-            let (frames, channels) =
-                (render(&self.frames, blends, self.frames.depth())?, width / region.weights.len());
+            let frames = render(&self.frames, blends, self.frames.depth())?;
+            let channels = width / region.weights.len();
             sums.par_chunks_mut(width).enumerate().for_each(|(t, sums)| {
                 for ((sums, pixel), &weight) in sums
                     .chunks_mut(channels)

@@ -9,8 +9,8 @@ pub(crate) fn retimed<T: Clone>(
     mix: impl Fn(&[(&T, f64)]) -> T,
 ) -> impl Iterator<Item = T> {
     // Items `whole − 1` to `whole + 2`. The first stands in for the one before it.
-    let (mut near, mut whole): (VecDeque<T>, u64) =
-        (path.next().into_iter().flat_map(|first| [first.clone(), first]).collect(), 0);
+    let mut near: VecDeque<T> = path.next().into_iter().flat_map(|first| [first.clone(), first]).collect();
+    let mut whole: u64 = 0;
     (1u64..).map_while(move |index| {
         let position = index as f64 * speed;
         while whole < position as u64 || near.len() < 4 {

@@ -44,12 +44,11 @@ impl Iterator for Router<'_> {
     type Item = Join;
 
     fn next(&mut self) -> Option<Join> {
-        let (joins, at) = (self.joins, self.at);
+        let joins = self.joins;
+        let at = self.at;
         let frames = joins.timeline.sequence(at);
-        let (soonest, reach) = (
-            at + (frames.len() / 8).min(12),
-            (REACH * (1.0 + joins.visibility) / self.temperature.max(0.1)) as usize,
-        );
+        let soonest = at + (frames.len() / 8).min(12);
+        let reach = (REACH * (1.0 + joins.visibility) / self.temperature.max(0.1)) as usize;
         let ranges = [soonest..frames.end.min(soonest + reach), soonest..frames.end, at..frames.end];
         let options =
             ranges.into_iter().map(|range| joins.leaving(range)).find(|options| !options.is_empty())?;
