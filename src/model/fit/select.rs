@@ -96,7 +96,16 @@ fn flat(trial: &Trial, settings: &Settings, dynamics: DynamicsKind) -> Result<Tr
         };
         let attempt = |order: usize| trial.attempt(Plan::new(settings, recipe, dynamics, order));
         let (short, long) = rayon::join(|| attempt(orders[0]), || attempt(orders[1]));
-        return challenged(trial, short?, long);
+        return match (short, long) {
+            // Noise that enters a first-order state can push it where the true system never goes, which
+            // one step does not show. So the lower order must clearly forecast better.
+            (Ok(short), Ok(long)) if !is_driven && !trial.is_warm => {
+                let is_better =
+                    log_ratio(trial, &long, &short).is_ok_and(|(ratio, error)| ratio + CLEAR * error < 0.0);
+                Ok(if is_better { short } else { long })
+            }
+            (short, long) => challenged(trial, short?, long),
+        };
     }
     let longest = trial.projected.principal.iter().map(|stretch| stretch.ncols()).max().unwrap_or(0);
     let open =
