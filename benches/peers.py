@@ -251,7 +251,8 @@ def alarms(bench: Bench) -> None:
         """From a model that has watched nothing yet, so that finding its threshold is timed too."""
         return pickle.loads(saved).detect(watched).scores
 
-    seconds, precisions = [], []
+    seconds: list[Any] = []
+    precisions: list[Any] = []
     for path in bench.recordings:
         values, odd, train = (np.load(path)[key] for key in ("values", "odd", "train"))
         normal, watched = values[:train].astype(float), values[train:].astype(float)
