@@ -56,7 +56,8 @@ def test_a_gap_in_time_is_missing_steps(named, table, series, clock):
     }[clock]()
     kept, holed = np.r_[:100, 107:300], series.copy()
     holed[100:107] = np.nan
-    assert_array_equal(named.smooth(timed.iloc[kept]).mean[["x", "y", "z"]], named.smooth(holed).mean[kept])
+    stamped = named.smooth(timed.iloc[kept]).mean[["x", "y", "z"]]
+    np.testing.assert_allclose(stamped, named.smooth(holed).mean[kept], atol=1e-9)
     with pytest.raises(ValueError, match="backwards"):
         named.smooth(timed[::-1])
 

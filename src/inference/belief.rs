@@ -173,6 +173,9 @@ pub(crate) trait Belief: Send + Sync {
     /// Moves the level of `latent` by `shift`, and adds `variance` to it.
     fn step_level(&mut self, latent: usize, shift: f64, variance: f64);
 
+    /// Multiplies the covariance of a state that has levels by `factor`.
+    fn widen(&mut self, _factor: f64) {}
+
     /// Takes in the present frame, which may be wholly missing. A record's message has the frame's evidence.
     fn update(&mut self, likelihood: &mut dyn Likelihood, index: usize, reading: &Reading) -> Result<Record>;
 

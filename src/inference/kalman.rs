@@ -109,6 +109,12 @@ impl Belief for Kalman {
         matches!(self.transition.breaks(), Breaks::Levels)
     }
 
+    fn widen(&mut self, factor: f64) {
+        if self.has_levels() {
+            self.covariance = self.with_covariance(self.covariance.filtered() * factor, true);
+        }
+    }
+
     fn step_level(&mut self, latent: usize, shift: f64, variance: f64) {
         let mut state = self.covariance.filtered();
         state[(latent, latent)] += variance;

@@ -27,6 +27,8 @@ const LONGEST_GAP: usize = 256;
 /// A frame after a gap that lies within so many standard deviations of its prediction shows a sharp
 /// turn in the gap, and is neither an outlier nor a cut.
 const SHARPEST_TURN: f64 = 12.0;
+/// Noise that proves louder within so many frames was so from the start, and the state is less sure than it seemed.
+const OUTSET: usize = 32;
 /// After a step, a level is this many times as uncertain as a prediction usually is.
 const STEP_VARIANCE: f64 = 1e4;
 
@@ -286,10 +288,18 @@ impl Pass {
             if let Some((changed, log_prior)) =
                 (self.adapts && plain.is_none()).then(|| tracking.propose_change(&residuals)).flatten()
             {
+                let louder =
+                    |own: &Residual| changed.noise_of(own.channel, 0.0) / tracking.noise_of(own.channel, 0.0);
+                let factor = residuals.iter().map(louder).fold(1.0, f64::max).min(STEP_VARIANCE);
+                let mut belief = parent.belief.boxed();
+                if self.frames < OUTSET && factor > 1.0 {
+                    belief.widen(factor);
+                }
                 let log_weight = parent.log_weight + log_prior;
                 let deadline = self.frames + Tracking::TRIAL;
                 parent.deadline = parent.deadline.max(deadline);
                 parents.push(Branch {
+                    belief,
                     tracking: Some(changed),
                     log_weight,
                     deadline,

@@ -141,13 +141,16 @@ fn names_or_numbers<'de, D: serde::Deserializer<'de>>(
     })
 }
 
+/// The most latents that may be asked for.
+pub(super) const MOST_LATENTS: usize = 64;
 /// The settings that a sum of chains reads.
-const OF_CHAINS: [&str; 7] = ["dynamics", "scaling", "noise", "budget", "inputs", "angles", "period"];
+const OF_CHAINS: [&str; 8] = ["dim", "dynamics", "scaling", "noise", "budget", "inputs", "angles", "period"];
 
 impl Settings {
     /// Whether nothing that is given rules out a sum of chains.
     pub(crate) fn allows_chains(&self) -> bool {
         self.dynamics.is_none_or(|kind| kind == DynamicsKind::Chains)
+            && (self.dim.is_none() || self.dynamics.is_some())
             && self.given().iter().all(|(name, _)| OF_CHAINS.contains(&name.as_str()))
     }
 
@@ -225,7 +228,7 @@ impl Settings {
     /// Fails if a setting is out of range, or if one would be ignored because of another.
     pub fn check(&self) -> Result<()> {
         let counts = [
-            ("dim", self.dim, 1, 64),
+            ("dim", self.dim, 1, MOST_LATENTS),
             ("order", self.order, 1, 32),
             ("components", self.components, 1, MOST_COORDINATES),
             ("delays", self.delays, 0, 64),

@@ -24,7 +24,7 @@ const MOST_STEPS: usize = 4608;
 const FEW_LATENTS: usize = 8;
 const INDUCING: usize = 96;
 /// The kernel is learned again once in so many rounds, by so many evaluations.
-const RELEARNING: [usize; 2] = [4, 10];
+const RELEARNING: [usize; 2] = [3, 10];
 /// Errors are scored as Student's t, so that a poor early model does not take each for a restart.
 const FREEDOM: f64 = 10.0;
 /// The principal coordinates that the path's refinement explains.

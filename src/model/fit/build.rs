@@ -63,7 +63,7 @@ pub(super) const MOST_LINEAR: usize = 32;
 /// The most directions in which channels share noise.
 const MOST_SCATTER: usize = 48;
 /// The rounds of alternation for a final model, and for a trial.
-const ROUNDS: [usize; 2] = [20, 8];
+const ROUNDS: [usize; 2] = [40, 12];
 
 /// A choice of parts.
 #[derive(Clone, Copy, Debug)]

@@ -25,6 +25,7 @@ use self::prepare::Prepared;
 use self::select::{MOST_SUCCESSORS, select};
 use self::series::Series;
 use self::trial::Trial;
+use super::settings::MOST_LATENTS;
 use super::whole::Whole;
 use super::{DynamicsKind, Settings};
 use crate::basis::{MOST_CHANNELS, MOST_COORDINATES, is_narrow};
@@ -144,8 +145,15 @@ pub(super) fn fit(sequences: &[Sequence], settings: &Settings, goal: Goal) -> Re
     }
     let (built, settings) = match series.as_ref().filter(|_| dynamics == Some(DynamicsKind::Chains)) {
         Some(series) => {
+            let rank = projected.basis.rank();
+            if settings.dim.is_some_and(|dim| dim != rank) {
+                return Err(Error::Usage(format!(
+                    "chains have a latent for each of the {rank} ways in which the channels move; drop --dim"
+                )));
+            }
+            let dim = Some(rank).filter(|&rank| rank <= MOST_LATENTS);
             let built = Built::of_chains(&projected, &chains.map_or_else(|| fit_chains(series), Ok)?);
-            (built, Settings { dynamics, scaling: Some(prepared.scaling), ..settings.clone() })
+            (built, Settings { dim, dynamics, scaling: Some(prepared.scaling), ..settings.clone() })
         }
         None => {
             // A kernel learns from every frame. Principal components are settled by far fewer than are kept.
