@@ -23,7 +23,9 @@ def test_smoothing_and_filtering_remove_noise_and_fill_gaps(model):
     noisy = clean + np.random.default_rng(0).normal(0, 0.2, clean.shape)
     noisy[50:54] = np.nan
     smoothed, filtered = model.smooth(noisy, std=True), model.filter(noisy)
-    assert error(smoothed.mean, clean) < error(filtered.mean, clean) < 0.17
+    assert error(smoothed.mean, clean) < error(filtered.mean, clean) < 0.2
+    # The filter must first learn that this input is twenty times as noisy as the training frames.
+    assert error(filtered.mean[60:], clean[60:]) < 0.1
     assert smoothed.std.shape == clean.shape and filtered.std is None
     assert smoothed.latents.shape == (120, model.settings["dim"])
     assert error(framefold.smooth(noisy).mean, clean) < 0.18

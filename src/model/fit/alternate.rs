@@ -9,7 +9,7 @@ use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
 
 use crate::basis::Visibility;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::inference::{Direct, Frame, Kalman, Pass};
 use crate::linalg::{cholesky, columns, evenly_spaced, mul, mul_tr, rescaled, side_by_side, tr_mul};
 use crate::model::process::Prior;
@@ -114,13 +114,14 @@ fn alternate<T: Transition + 'static>(
     let dim = seen[0].nrows();
     let identity = DMatrix::identity(dim, dim);
     let first = learn(&seen, 2)?;
-    let (mut dynamics, mut process) = regress(Observed { paths: &first.paths, inputs }, None)?;
+    let (dynamics, mut process) = regress(Observed { paths: &first.paths, inputs }, None)?;
     let mut sensor = cholesky(&(first.noise + mul_tr(&process, &process) * 0.01 + &identity * 1e-12))?;
     let mut best: Option<(f64, Arc<T>, DMatrix<f64>)> = None;
-    for _ in 0..rounds {
+    let mut dynamics = Arc::new(dynamics);
+    let round = |_| {
         progress.check()?;
         let noise = mul_tr(&sensor, &sensor);
-        let own = Arc::new(dynamics);
+        let own = dynamics.clone();
         let shared: Arc<dyn Transition> = own.clone();
         let passed = seen
             .par_iter()
@@ -140,9 +141,16 @@ fn alternate<T: Transition + 'static>(
             *factor = cholesky(&(mul_tr(&next, &next) + &identity * 1e-12))?;
         }
         let paths: Vec<DMatrix<f64>> = passed.into_iter().map(|passed| passed.path).collect();
-        dynamics = regress(Observed { paths: &paths, inputs }, Some(&process))?.0;
+        dynamics = Arc::new(regress(Observed { paths: &paths, inputs }, Some(&process))?.0);
+        Ok(())
+    };
+    // As the process noise vanishes, rounding may spoil a round. The best so far then stands.
+    if let Err(error) = (0..rounds).try_for_each(round)
+        && !(matches!(error, Error::Numerical(_)) && best.is_some())
+    {
+        return Err(error);
     }
-    let (_, dynamics, noise) = best.unwrap_or_else(|| (0.0, Arc::new(dynamics), mul_tr(&sensor, &sensor)));
+    let (_, dynamics, noise) = best.unwrap_or_else(|| (0.0, dynamics, mul_tr(&sensor, &sensor)));
     let shared: Arc<dyn Transition> = dynamics.clone();
     let smooth = |(path, inputs)| Ok(pass(&shared, &noise, path, inputs)?.path);
     Ok(Learned {
