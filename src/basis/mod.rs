@@ -118,7 +118,7 @@ impl Basis {
             match &self.axes {
                 Axes::Channels { .. } => self.principal(&self.project(&reduced)).rows(0, count).into(),
                 Axes::Principal { axes } => {
-                    product(view(axes).subcols(0, count).transpose(), reduced.view()).cast()
+                    converted(view(&product(view(axes).subcols(0, count).transpose(), reduced.view())))
                 }
             }
         };

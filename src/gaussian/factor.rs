@@ -4,7 +4,7 @@ use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
 use faer::{Accum, MatRef};
 use nalgebra::DMatrix;
 
-use crate::linalg::{cholesky_exact, outer, product, threads_for, vectorised, view, view_mut};
+use crate::linalg::{cholesky_exact, columns, outer, product, threads_for, vectorised, view, view_mut};
 
 /// A row that keeps less than this share of its squared length depends on the rows above it.
 const DEPENDENT: f64 = 1e-22;
@@ -117,7 +117,7 @@ fn project_out<const N: usize>(columns: &mut [[f64; N]], k: usize, shares: [f64;
 /// The squared length of each row: the diagonal of MMᵀ.
 pub(crate) fn squared_row_lengths(m: &DMatrix<f64>) -> Vec<f64> {
     let mut sums = vec![0.0; m.nrows()];
-    for column in m.as_slice().chunks_exact(m.nrows().max(1)) {
+    for column in columns(m) {
         sums.iter_mut().zip(column).for_each(|(sum, value)| *sum += value * value);
     }
     sums
@@ -139,7 +139,7 @@ pub(crate) fn owned(m: MatRef<f64>) -> DMatrix<f64> {
 pub(crate) fn place(target: &mut DMatrix<f64>, row: usize, column: usize, block: &DMatrix<f64>) {
     let stride = target.nrows();
     let rows = block.nrows();
-    for (j, source) in block.as_slice().chunks_exact(rows.max(1)).enumerate() {
+    for (j, source) in columns(block).enumerate() {
         target.as_mut_slice()[(column + j) * stride + row..][..rows].copy_from_slice(source);
     }
 }
@@ -199,7 +199,7 @@ pub(crate) fn add_scaled(y: &mut [f64], a: f64, x: &[f64]) {
 #[inline]
 pub(crate) fn add_product(y: &mut [f64], a: f64, m: &DMatrix<f64>, x: &[f64]) {
     vectorised!({
-        for (column, x) in m.as_slice().chunks_exact(m.nrows().max(1)).zip(x) {
+        for (column, x) in columns(m).zip(x) {
             add_scaled(y, a * x, column);
         }
     });

@@ -48,7 +48,7 @@ impl SigmaRule {
 
     /// Weights for averaging a noise covariance over the points: the centre's, and each other's.
     /// They are the weights of the mean, except that the centre's is never negative.
-    pub fn noise_weights(&self, dim: usize) -> (f64, f64) {
+    pub(crate) fn noise_weights(&self, dim: usize) -> (f64, f64) {
         let outer = 0.5 / self.spread.powi(2).max(dim as f64);
         ((1.0 - 2.0 * dim as f64 * outer).max(0.0), outer)
     }

@@ -12,6 +12,7 @@ use crate::basis::Visibility;
 use crate::error::Result;
 use crate::gaussian::Gaussian;
 use crate::linalg::{mul, nearest_factor};
+use crate::sensor::Channel;
 use crate::state_space::{Motion, Step};
 
 /// A covariance, and its factor once that has been needed. While a filter is in its steady state it
@@ -143,6 +144,9 @@ pub(crate) struct Record {
 pub(crate) trait Ensemble: Send {
     /// The latents of each draw, one step on.
     fn advance(&mut self, step: &Step) -> DMatrix<f64>;
+
+    /// Lets each latent's level step as its sensor has seen it do, if it has a level.
+    fn take_steps(&mut self, _sensors: &[Channel]) {}
 }
 
 /// The belief about the present state.

@@ -99,9 +99,20 @@ impl Likelihood for Iterated {
         let rule = Unscented::default();
         let predicted = prior.gaussian();
         let mut fit = rule.standard_update(&seen, index, &predicted, values.as_slice())?;
+        // Refining is costly and moves nearby frames alike, so all sigma points share the move at their centre.
         if let Some(refined) = &self.refined {
-            let seen = Seen { observation: &**refined, ..seen };
-            fit = rule.relinearised(&seen, index, &predicted, values.as_slice(), &fit.posterior)?;
+            let latent = predicted.substitute(&fit.posterior).mean;
+            let frame_of = |observation| {
+                let mut frame = DVector::zeros(values.len());
+                Seen { observation, reading, guess: None }.mean(
+                    index,
+                    latent.as_slice(),
+                    frame.as_mut_slice(),
+                );
+                frame
+            };
+            let moved = &values - frame_of(&**refined) + frame_of(&*self.observation);
+            fit = rule.relinearised(&seen, index, &predicted, moved.as_slice(), &fit.posterior)?;
         }
         Ok(message_of(prior, &fit.posterior, fit.log_evidence, fit.distance))
     }

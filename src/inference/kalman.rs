@@ -11,6 +11,7 @@ use crate::error::Result;
 use crate::gaussian::factor::add_product;
 use crate::gaussian::standard_normal;
 use crate::linalg::{mul, nearest_factor, translate};
+use crate::sensor::Channel;
 use crate::state_space::{Breaks, Step, Transition};
 
 #[derive(Clone)]
@@ -106,7 +107,7 @@ impl Belief for Kalman {
     }
 
     fn has_levels(&self) -> bool {
-        matches!(self.transition.breaks(), Breaks::Levels)
+        matches!(self.transition.breaks(), Breaks::Levels(_))
     }
 
     fn widen(&mut self, factor: f64) {
@@ -116,9 +117,11 @@ impl Belief for Kalman {
     }
 
     fn step_level(&mut self, latent: usize, shift: f64, variance: f64) {
+        let Breaks::Levels(levels) = self.transition.breaks() else { return };
+        let (place, weight) = levels[latent];
         let mut state = self.covariance.filtered();
-        state[(latent, latent)] += variance;
-        self.mean[latent] += shift;
+        state[(place, place)] += variance / (weight * weight);
+        self.mean[place] += shift / weight;
         self.covariance = self.with_covariance(state, true);
     }
 
@@ -169,5 +172,14 @@ impl Ensemble for Draws {
     fn advance(&mut self, step: &Step) -> DMatrix<f64> {
         self.transition.draw(step, &mut self.states, self.temperature, &mut self.rng);
         self.transition.readout().times(&self.states)
+    }
+
+    fn take_steps(&mut self, sensors: &[Channel]) {
+        let Breaks::Levels(levels) = self.transition.breaks() else { return };
+        for (&(place, weight), sensor) in levels.iter().zip(sensors).filter(|(_, own)| own.steps.was_seen()) {
+            for level in self.states.row_mut(place).iter_mut() {
+                *level += self.temperature * sensor.steps.draw(&mut self.rng) / weight;
+            }
+        }
     }
 }

@@ -43,7 +43,7 @@ fn coupled_chains_over_uneven_steps_and_gaps_equal_the_dense_joint_gaussian() {
     };
     let channel = |i| {
         (
-            Known { channel: i, least_noise: 1e-3, most_noise: 1.0 },
+            Known { channel: i, least_noise: 1e-3, most_noise: 1.0, fading: None },
             vec![(0..390).map(|t| value(i, t)).collect()],
         )
     };

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use nalgebra::DMatrix;
 
 use super::belief::{Covariance, Record};
-use crate::linalg::{Sparse, add_outer_product, columns, flipped, mul, tr_mul};
+use crate::linalg::{Sparse, add_outer_product, columns, mul, tr_mul};
 use crate::state_space::Motion;
 
 /// A matrix has settled once no entry moves by more than this share of the largest in its column.
@@ -122,7 +122,7 @@ impl<'a> Backward<'a> {
         let mut shift = tr_mul(&record.cross, &self.score);
         let mut score = scores.unwrap_or_else(|| DMatrix::zeros(shift.nrows(), shift.ncols()));
         if let Some(message) = &record.message {
-            add_outer_product(&mut score, -1.0, &message.information, &flipped(&shift));
+            add_outer_product(&mut score, -1.0, &message.information, &shift.transpose());
             shift += mul(&record.predicted.covariance.matrix, &score);
             self.score += self.readout.transposed_times(&score);
         }

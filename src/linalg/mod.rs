@@ -22,7 +22,7 @@ pub(crate) use minimise::minimise;
 pub(crate) use neighbours::Neighbours;
 pub(crate) use points::*;
 pub(crate) use recent::Recent;
-pub(crate) use sparse::{Sparse, flipped};
+pub(crate) use sparse::Sparse;
 pub(crate) use variances::{nonnegative_solution, rescaled};
 
 /// Compiles `$body` for each instruction set, and runs the best that the processor has. What it calls

@@ -5,7 +5,7 @@ use std::num::NonZero;
 use kiddo::{ImmutableKdTree, SquaredEuclidean};
 use nalgebra::DMatrix;
 
-use crate::linalg::{smallest, squared_distance};
+use crate::linalg::{columns, smallest, squared_distance};
 
 /// A point that was found.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -23,7 +23,7 @@ pub(crate) struct Neighbours(Box<Search>);
 fn tree<const K: usize>(points: &DMatrix<f64>) -> Option<Box<Search>> {
     let padded =
         |point: &[f64]| -> [f64; K] { std::array::from_fn(|i| point.get(i).copied().unwrap_or(0.0)) };
-    let entries: Vec<[f64; K]> = points.as_slice().chunks_exact(points.nrows()).map(padded).collect();
+    let entries: Vec<[f64; K]> = columns(points).map(padded).collect();
     let tree = ImmutableKdTree::<f64, K>::new_from_slice(&entries).ok()?;
     Some(Box::new(move |query, count| {
         let found = tree.query(&padded(query)).nearest_n::<SquaredEuclidean<f64>>(count).execute();
@@ -36,7 +36,7 @@ fn tree<const K: usize>(points: &DMatrix<f64>) -> Option<Box<Search>> {
 
 fn scan(points: DMatrix<f64>) -> Box<Search> {
     Box::new(move |query, count| {
-        let all = points.as_slice().chunks_exact(points.nrows());
+        let all = columns(&points);
         let distances: Vec<f64> = all.map(|point| squared_distance(point, query)).collect();
         let found = smallest(&distances, count.get()).into_iter();
         found.map(|index| Neighbour { index, squared_distance: distances[index] }).collect()

@@ -1,5 +1,7 @@
 //! Matrices that are mostly zeros, such as the transitions of block-diagonal dynamics.
 
+use std::ops::Range;
+
 use nalgebra::{DMatrix, DVector};
 
 use super::{columns, vectorised};
@@ -87,29 +89,61 @@ impl Sparse {
         out
     }
 
-    /// SMSᵀ, or SᵀMS if `transposed`, for a symmetric M.
+    /// The diagonals of S, or of Sᵀ if `transposed`, each from its first entry to its last.
+    fn diagonals(&self, transposed: bool) -> Vec<Diagonal> {
+        let (rows, width) = if transposed { (self.shape.1, self.shape.0) } else { self.shape };
+        let entries = || {
+            self.entries.iter().map(|&(i, j, value)| if transposed { (j, i, value) } else { (i, j, value) })
+        };
+        let mut spans = vec![rows..0; rows + width];
+        for (i, j, _) in entries() {
+            let span = &mut spans[rows + j - i];
+            *span = span.start.min(i)..span.end.max(i + 1);
+        }
+        let zeros = |(k, span): (usize, Range<usize>)| Diagonal {
+            row: span.start,
+            column: (span.start + k).saturating_sub(rows),
+            values: vec![0.0; span.len()],
+        };
+        let mut diagonals: Vec<Diagonal> = spans.into_iter().enumerate().map(zeros).collect();
+        for (i, j, value) in entries() {
+            let diagonal = &mut diagonals[rows + j - i];
+            diagonal.values[i - diagonal.row] += value;
+        }
+        diagonals.retain(|diagonal| !diagonal.values.is_empty());
+        diagonals
+    }
+
+    /// SMSᵀ, or SᵀMS if `transposed`. By diagonals, both products run down whole columns.
     pub fn sandwich(&self, matrix: &DMatrix<f64>, transposed: bool) -> DMatrix<f64> {
-        self.right(&flipped(&self.right(matrix, transposed)), transposed)
+        let diagonals = self.diagonals(transposed);
+        let size = if transposed { self.shape.1 } else { self.shape.0 };
+        let inner = matrix.nrows();
+        let mut out = vec![0.0; size * size];
+        let mut half = vec![0.0; inner];
+        vectorised!(for (j, out) in out.chunks_exact_mut(size).enumerate() {
+            half.fill(0.0);
+            for Diagonal { row, column, values } in &diagonals {
+                let along = j.wrapping_sub(*row);
+                if let Some(weight) = values.get(along).filter(|weight| **weight != 0.0) {
+                    let given = &matrix.as_slice()[(column + along) * inner..][..inner];
+                    half.iter_mut().zip(given).for_each(|(slot, given)| *slot += weight * given);
+                }
+            }
+            for Diagonal { row, column, values } in &diagonals {
+                let terms = out[*row..].iter_mut().zip(values).zip(&half[*column..]);
+                terms.for_each(|((slot, weight), given)| *slot += weight * given);
+            }
+        });
+        DMatrix::from_vec(size, size, out)
     }
 }
 
-/// The transpose, a strip of columns at a time so that each write is a whole cache line.
-pub(crate) fn flipped(matrix: &DMatrix<f64>) -> DMatrix<f64> {
-    const STRIP: usize = 8;
-    let (rows, width) = matrix.shape();
-    if width < STRIP || rows == 0 {
-        return matrix.transpose();
-    }
-    let mut out = vec![0.0; matrix.len()];
-    // The last strip overlaps the one before it.
-    for first in (0..width).step_by(STRIP).map(|first| first.min(width - STRIP)) {
-        let strip: [&[f64]; STRIP] =
-            std::array::from_fn(|k| &matrix.as_slice()[(first + k) * rows..][..rows]);
-        for (i, row) in (0..rows).zip(out.chunks_exact_mut(width)) {
-            row[first..][..STRIP].copy_from_slice(&strip.map(|column| column[i]));
-        }
-    }
-    DMatrix::from_vec(width, rows, out)
+/// Entries that run down and to the right from a `row` and a `column`.
+struct Diagonal {
+    row: usize,
+    column: usize,
+    values: Vec<f64>,
 }
 
 #[cfg(test)]

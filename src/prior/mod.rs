@@ -8,7 +8,7 @@ mod linear;
 mod roughness;
 mod successors;
 
-pub(crate) use chains::{Chain, Chains, Known, learn_chains};
+pub(crate) use chains::{Chain, Chains, Known, Role, learn_chains, likeliest_logarithm};
 pub(crate) use driven::Linear;
 pub(crate) use gpdm::Curved;
 pub use gpdm::{Gpdm, GpdmGradient, GpdmKernel, GpdmPrior, GpdmSettings};

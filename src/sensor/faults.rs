@@ -39,40 +39,73 @@ pub(crate) fn spikes(values: &[f64]) -> Option<Vec<usize>> {
     (!keep_a_beat(&wild) && wild.len() as f64 <= most).then(|| if usual > 0.0 { wild } else { Vec::new() })
 }
 
-/// The steps in complete `values` without spikes: where each lands, and its size. Changes of the
-/// `resolution` are not steps. There are none unless they come at random and are most of the signal.
-pub(crate) fn steps(values: &[f64], resolution: f64) -> Vec<(usize, f64)> {
-    let usual = quantile(changes(values), 0.7).max(resolution);
-    let times: Vec<usize> =
-        (1..values.len()).filter(|&t| (values[t] - values[t - 1]).abs() > 0.8 * WILD * usual).collect();
-    let mean = |values: &[f64]| values.iter().sum::<f64>() / values.len() as f64;
-    let step = |(k, &t): (usize, &usize)| {
-        let before = k.checked_sub(1).map_or(0, |last| times[last]).max(t.saturating_sub(2 * REACH));
-        let after = times.get(k + 1).copied().unwrap_or(values.len()).min(t + 2 * REACH);
-        (t, mean(&values[t..after]) - mean(&values[before..t]))
-    };
-    let steps: Vec<(usize, f64)> = times.iter().enumerate().map(step).collect();
-    let is_brief = quantile(times.windows(2).map(|pair| (pair[1] - pair[0]) as f64), 0.3) < REACH as f64
-        && times.len() > 2;
-    // Over limited spans, so that steps that were missed do not add up.
-    let change = |values: &[f64], span: usize| {
-        values.windows(span).map(|run| (run[span - 1] - run[0]).powi(2)).sum::<f64>()
-    };
-    let steady = without_steps(values, &steps);
-    let is_most = [4 * REACH, 4 * REACH + values.len() / 16]
-        .iter()
-        .all(|&span| change(&steady, span) < 0.5 * change(values, span));
-    if is_most && !is_brief && !keep_a_beat(&times) { steps } else { Vec::new() }
+/// A channel's steps, and its values without them.
+pub(crate) struct Steps {
+    pub sizes: Vec<f64>,
+    /// The rate at which a step dies away, as a pulse of calcium or a flood does; none if it stays.
+    pub fading: Option<f64>,
+    pub steady: Vec<Vec<f64>>,
 }
 
-pub(crate) fn without_steps(values: &[f64], steps: &[(usize, f64)]) -> Vec<f64> {
-    let mut steps = steps.iter().peekable();
-    let mut level = 0.0;
-    let steady = |(t, value): (usize, &f64)| {
-        level += steps.next_if(|step| step.0 == t).map_or(0.0, |step| step.1);
-        value - level
-    };
-    values.iter().enumerate().map(steady).collect()
+impl Steps {
+    /// The steps that land at these `times` in each of the `stretches`, and fade at this rate.
+    fn at(stretches: &[Vec<f64>], times: &[Vec<usize>], fading: Option<f64>) -> Self {
+        let kept = fading.map_or(1.0, |rate| (-rate).exp());
+        let mut sizes = Vec::new();
+        let steady = |(values, times): (&Vec<f64>, &Vec<usize>)| {
+            let mut steady: Vec<f64> = Vec::with_capacity(values.len());
+            let mut times = times.iter().copied().peekable();
+            let mut level = 0.0;
+            for (t, value) in values.iter().enumerate() {
+                level *= kept;
+                if times.next_if_eq(&t).is_some() {
+                    let before = &steady[t.saturating_sub(2 * REACH)..];
+                    let before = before.iter().sum::<f64>() / before.len() as f64;
+                    let after = &values[t..times.peek().copied().unwrap_or(values.len()).min(t + 2 * REACH)];
+                    let shares = || (0..after.len()).map(|k| kept.powi(k as i32));
+                    let along = after.iter().zip(shares()).map(|(value, share)| (value - before) * share);
+                    let reached = along.sum::<f64>() / shares().map(|share| share * share).sum::<f64>();
+                    sizes.push(reached - std::mem::replace(&mut level, reached));
+                }
+                steady.push(value - level);
+            }
+            steady
+        };
+        Self { steady: stretches.iter().zip(times).map(steady).collect(), sizes, fading }
+    }
+
+    /// The steps in complete `stretches` without spikes. Changes of the `resolution` are not steps.
+    /// There are none unless they come at random and are most of the signal.
+    pub fn find(stretches: Vec<Vec<f64>>, resolution: f64) -> Self {
+        let usual = quantile(stretches.iter().flat_map(|values| changes(values)), 0.7).max(resolution);
+        let leaps = |values: &Vec<f64>| -> Vec<usize> {
+            (1..values.len()).filter(|&t| (values[t] - values[t - 1]).abs() > 0.8 * WILD * usual).collect()
+        };
+        let times: Vec<Vec<usize>> = stretches.iter().map(leaps).collect();
+        let waits = || times.iter().flat_map(|times| times.windows(2)).map(|pair| (pair[1] - pair[0]) as f64);
+        let is_brief = waits().count() > 1 && quantile(waits(), 0.3) < REACH as f64;
+        if is_brief || times.iter().all(Vec::is_empty) || times.iter().any(|times| keep_a_beat(times)) {
+            return Self { sizes: Vec::new(), fading: None, steady: stretches };
+        }
+        // Over limited spans, so that steps that were missed do not add up.
+        let spans = [4 * REACH, 4 * REACH + stretches.iter().map(Vec::len).max().unwrap_or(0) / 16];
+        let change = |stretches: &[Vec<f64>]| {
+            let runs = |span: usize| stretches.iter().flat_map(move |values| values.windows(span));
+            spans.map(|span| runs(span).map(|run| (run[span - 1] - run[0]).powi(2)).sum::<f64>())
+        };
+        let whole = change(&stretches);
+        // The greater share of the change that the steps leave. Fading steps must leave only half as much.
+        let left = |fading: Option<f64>| {
+            let left = change(&Self::at(&stretches, &times, fading).steady);
+            ((left[0] / whole[0]).max(left[1] / whole[1]) * if fading.is_some() { 2.0 } else { 1.0 }, fading)
+        };
+        let rates = std::iter::successors(Some(1.0 / REACH as f64), |rate| Some(rate / 1.15));
+        let rates = rates.take_while(|rate| rate * spans[1] as f64 > 0.5).map(Some);
+        match rates.chain([None]).map(left).min_by(|a, b| a.0.total_cmp(&b.0)) {
+            Some((share, fading)) if share < 0.5 => Self::at(&stretches, &times, fading),
+            _ => Self { sizes: Vec::new(), fading: None, steady: stretches },
+        }
+    }
 }
 
 /// Whether the noise in `stretches` grows in proportion to their height above `zero`, as that of counts does.

@@ -1,16 +1,21 @@
 //! The sensor of a series: what stands between each channel's signal and its recorded values.
 //!
 //! A value is the signal plus white noise, unless it is an outlier. The noise may change its level,
-//! grow with the signal, or be absent. The signal itself may step, and may wrap as an angle does.
+//! grow with the signal, or be absent. The signal itself may step, wrap as an angle does, or lie on a
+//! logarithmic scale.
 
 pub(crate) mod faults;
+mod logarithm;
 mod survey;
 mod tracking;
 
+use rand::Rng;
+use rand_distr::StandardNormal;
 use serde::{Deserialize, Serialize};
 
 use crate::linalg::quantile;
 
+pub(crate) use logarithm::Logarithm;
 pub(crate) use survey::{Survey, unwrap_angle};
 pub(crate) use tracking::{Explanation, Residual, Tracking};
 
@@ -31,6 +36,24 @@ impl Rare {
         let chance = (sizes.len() as f64 / (rows + 10) as f64).clamp(Self::UNSEEN.chance, 0.2);
         let scale = if sizes.len() < 3 { 1.0 } else { quantile(sizes.iter().map(|size| size.abs()), 0.5) };
         Self { chance, scale: scale.max(1e-9) }
+    }
+
+    pub fn was_seen(&self) -> bool {
+        self.chance > Self::UNSEEN.chance
+    }
+
+    /// The variance of the Gaussian that has its median size. Draws and bands use that, since a Cauchy's has no bound.
+    pub fn variance(&self) -> f64 {
+        (self.scale / 0.6745).powi(2)
+    }
+
+    /// Its size at one frame, which is mostly zero.
+    pub fn draw(&self, rng: &mut impl Rng) -> f64 {
+        if rng.random_bool(self.chance) {
+            self.variance().sqrt() * rng.sample::<f64, _>(StandardNormal)
+        } else {
+            0.0
+        }
     }
 
     pub fn log_density(&self, size: f64) -> f64 {
@@ -94,6 +117,8 @@ pub(crate) struct Channel {
     pub floor: Option<f64>,
     /// For an angle, its least value and a whole turn.
     pub angle: Option<[f64; 2]>,
+    /// The scale on which its signal and noise add, if that is not its own.
+    pub logarithm: Option<Logarithm>,
     /// For an exact channel such as a switch, the values that it takes.
     pub states: Vec<f64>,
 }
@@ -109,6 +134,7 @@ impl Default for Channel {
             growth: 0.0,
             floor: None,
             angle: None,
+            logarithm: None,
             states: Vec::new(),
         }
     }
@@ -146,5 +172,6 @@ impl Channel {
             && (0.0..=memory).contains(&gain)
             && memory < 1.0
             && self.angle.is_none_or(|[_, turn]| turn > 0.0)
+            && self.logarithm.is_none_or(|scale| scale.is_sound())
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use nalgebra::DVector;
 
-use super::{Channel, Rare};
+use super::Channel;
 use crate::basis::Visibility;
 
 /// A value within this many standard deviations of its prediction needs no explaining.
@@ -61,7 +61,7 @@ struct State {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Tracking {
-    channels: Arc<[Channel]>,
+    pub channels: Arc<[Channel]>,
     states: Vec<State>,
     /// One over how many times its usual variance each channel's noise now has, once any has changed.
     precisions: Option<Arc<DVector<f64>>>,
@@ -188,9 +188,7 @@ impl Tracking {
                 let Channel { is_spiky, steps, .. } = self.channels[residual.channel];
                 let state = &self.states[residual.channel];
                 match as_step {
-                    true if is_spiky && state.started && steps.chance <= Rare::UNSEEN.chance => {
-                        f64::NEG_INFINITY
-                    }
+                    true if is_spiky && state.started && !steps.was_seen() => f64::NEG_INFINITY,
                     true => self.log_step(residual),
                     false if (is_spiky || state.burst >= LONGEST_BURST) && !self.is_gross(residual) => {
                         f64::NEG_INFINITY

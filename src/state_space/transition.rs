@@ -41,8 +41,8 @@ impl Motion {
 pub(crate) enum Breaks<'a> {
     /// The whole state is drawn afresh from this distribution, as at a cut.
     Restart(&'a Gaussian),
-    /// One latent's level steps. Latent i has its level in state i.
-    Levels,
+    /// One latent's level steps. For each latent: the place of that in the state, and its weight in the latent.
+    Levels(&'a [(usize, f64)]),
 }
 
 /// Dynamics whose belief is one Gaussian.

@@ -11,7 +11,7 @@ use framefold::{DynamicsKind, Model, Sequence, Settings, UpdateKind, embed, scen
 use crate::support::{altered, fit, normals};
 
 #[test]
-fn a_gpdm_is_chosen_for_a_chaotic_flow_and_its_bands_grow() {
+fn a_gpdm_is_chosen_for_a_chaotic_flow_and_its_bands_grow_and_its_samples_stay_on_it() {
     let model = fit(&scenes::with_noise(&scenes::lorenz(1500, 1), 0.5, 1));
     assert_eq!(model.settings().dynamics, Some(DynamicsKind::Gpdm));
     let truth = scenes::lorenz(400, 2);
@@ -20,6 +20,16 @@ fn a_gpdm_is_chosen_for_a_chaotic_flow_and_its_bands_grow() {
     let forecast = model.forecast(&seen.slice(0..300), 600).unwrap();
     assert!(scenes::error(&forecast.mean.slice(0..20), &truth.slice(300..320)) < 0.6);
     assert!(forecast.std.frame::<f64>(0)[0] < 0.7 && forecast.std.frame::<f64>(599)[0] > 4.0);
+
+    let attractor = scenes::lorenz(3000, 3).to_rows();
+    for seed in 0..3 {
+        let sample = model.sample(1500, &mut StdRng::seed_from_u64(seed)).unwrap().to_rows();
+        let distance = |t: usize| {
+            attractor.row_iter().map(|row| row.metric_distance(&sample.row(t))).fold(f64::INFINITY, f64::min)
+        };
+        assert!((0..1500).step_by(50).all(|t| distance(t) < 3.0));
+        assert!((sample.row_variance().sum() / attractor.row_variance().sum() - 1.0).abs() < 0.3);
+    }
 }
 
 /// A lag whose gain saturates, and the input that drives it, which is the second channel.

@@ -72,6 +72,36 @@ fn two_seasons_and_a_trend_are_found_and_forecast() {
 }
 
 #[test]
+fn a_season_that_grows_with_its_level_is_forecast_and_has_a_true_density() {
+    let truth = series(180, 1, |t, _| (4.0 + 0.012 * t + 0.3 * (TAU * t / 12.0).sin().powi(3)).exp());
+    let mut normal = normals(1);
+    let past = altered(&truth, |_, _, value| value * (1.0 + 0.03 * normal())).slice(0..144);
+    let model = Model::from_bytes(fit(&past).to_bytes().unwrap()).unwrap();
+    let forecast = model.forecast(&past, 36).unwrap();
+    let shares = forecast.mean.to_rows().component_div(&truth.slice(144..180).to_rows());
+    assert!(shares.min() > 0.95 && shares.max() < 1.05, "{shares}");
+
+    let recent = past.slice(120..144);
+    let before = model.log_evidence(&recent).unwrap();
+    let density = |next: f64| {
+        let longer = Sequence::concat(&[recent.clone(), series(1, 1, |_, _| next)]).unwrap();
+        (model.log_evidence(&longer).unwrap() - before).exp()
+    };
+    let mass: f64 = (50..110).map(|i| 4.0 * density(4.0 * f64::from(i))).sum();
+    assert!((mass - 1.0).abs() < 0.02, "{mass}");
+}
+
+#[test]
+fn successors_smooth_a_noisy_series_without_replaying_its_noise() {
+    let cycle = |phase: f64| series(400, 3, |t, i| (0.07 * (1.0 + i as f64) * (t + phase)).sin());
+    let settings = Settings { dynamics: Some(DynamicsKind::Successors), ..Settings::default() };
+    let model = Model::fit(&[scenes::with_noise(&cycle(0.0), 0.2, 1)], &settings).unwrap();
+    let truth = cycle(31.0);
+    let error = scenes::error(&model.smooth(&scenes::with_noise(&truth, 0.2, 2)).unwrap().mean, &truth);
+    assert!(error < 0.05 && (model.summary().noise - 0.2).abs() < 0.02, "{error}");
+}
+
+#[test]
 fn a_missing_first_value_is_filled_from_its_neighbours() {
     let ramp = scenes::with_noise(&series(300, 1, |t, _| 0.7 * t), 0.3, 1);
     assert!(
@@ -93,6 +123,27 @@ fn steps_stay_sharp_and_spikes_and_error_codes_go() {
     let worst =
         (alone(&altered(&scenes::with_noise(&truth, 0.2, 1), faulty)).to_rows() - truth.to_rows()).amax();
     assert!(worst < 0.3, "{worst}");
+}
+
+#[test]
+fn pulses_that_die_away_stay_sharp_and_come_again_in_samples_and_bands() {
+    let mut rng = StdRng::seed_from_u64(1);
+    let mut level = 0.0;
+    let truth = series(1500, 1, |_, _| {
+        level = 0.94 * level + if rng.random_bool(0.012) { rng.random_range(1.0..3.0) } else { 0.0 };
+        level
+    });
+    let seen = scenes::with_noise(&truth, 0.15, 1);
+    let model = Model::fit(
+        std::slice::from_ref(&seen),
+        &Settings { dynamics: Some(DynamicsKind::Chains), ..Settings::default() },
+    )
+    .unwrap();
+    let error = scenes::error(&model.smooth(&seen).unwrap().mean, &truth);
+    assert!(error < 0.05, "{error}");
+    let band = model.forecast(&seen, 80).unwrap().std.to_rows();
+    assert!(band[0] < 0.2 && band[79] > 0.4, "{band}");
+    assert!(model.sample(1500, &mut rng).unwrap().to_rows().variance() > 0.3 * truth.to_rows().variance());
 }
 
 #[test]

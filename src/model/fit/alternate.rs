@@ -236,9 +236,8 @@ pub(super) fn gpdm(observed: Observed, order: usize, rounds: usize, progress: &P
     if let Prior::Gpdm(curved) = &mut learned.prior
         && known == 0
     {
-        *curved = Arc::new(Curved::new(
-            curved.prior.clone().hugging(&rows(Observed { paths: &learned.paths, ..observed }), INDUCING),
-        ));
+        let paths = rows(Observed { paths: &learned.paths, ..observed });
+        *curved = Arc::new(Curved::supported_by(curved.prior.clone(), &paths));
     }
     Ok(learned)
 }

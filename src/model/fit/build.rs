@@ -18,7 +18,7 @@ use crate::linalg::{
 use crate::model::process::{Prior, Process, Update};
 use crate::model::whole::Map;
 use crate::model::{DynamicsKind, Settings, UpdateKind};
-use crate::prior::{Linear, LinearPrior, Offsets, Successors, Transitions, is_noisy, lag, learn};
+use crate::prior::{Linear, LinearPrior, Offsets, Successors, Transitions, lag, learn};
 use crate::progress::Progress;
 use crate::sensor::Channel;
 use crate::sequence::Sequence;
@@ -33,7 +33,11 @@ pub(crate) struct Projected {
 
 impl Projected {
     pub fn new(basis: Basis, reduced: &[Reduced]) -> Self {
-        let coordinates: Vec<_> = reduced.iter().map(|stretch| basis.project(stretch)).collect();
+        let coordinates = reduced.iter().map(|stretch| basis.project(stretch)).collect();
+        Self::of_coordinates(basis, coordinates)
+    }
+
+    pub fn of_coordinates(basis: Basis, coordinates: Vec<DMatrix<f64>>) -> Self {
         Self {
             principal: coordinates.iter().map(|stretch| basis.principal(stretch)).collect(),
             coordinates,
@@ -129,7 +133,7 @@ pub(crate) struct Built {
 }
 
 /// The dynamics that `plan` names. f passes the sensor's noise on to the latents, and they must tell the two apart.
-fn dynamics(projected: &Projected, plan: &Plan, observed: Observed, progress: &Progress) -> Result<Learned> {
+fn dynamics(plan: &Plan, observed: Observed, progress: &Progress) -> Result<Learned> {
     let latents = observed.paths;
     let dim = latents[0].nrows();
     let rounds = ROUNDS[usize::from(plan.is_trial)];
@@ -141,17 +145,10 @@ fn dynamics(projected: &Projected, plan: &Plan, observed: Observed, progress: &P
             Ok(unsmoothed(Prior::Linear(Arc::new(Linear::new(prior.clone(), prior.start)))))
         }
         Some(DynamicsKind::Successors) => {
-            // Successors would replay a series' noise, so linear dynamics first take it out.
-            let is_long = latents.iter().any(|path| path.ncols() > 4);
-            let (paths, noise) =
-                match is_long && projected.basis.keeps_channels() && is_noisy(&projected.coordinates) {
-                    true => learn(latents, 2).map(|learned| (learned.paths, learned.noise))?,
-                    false => (latents.to_vec(), DMatrix::zeros(dim, dim)),
-                };
-            let offsets = Offsets::new(&paths, lag(&paths), Transitions::FAITHFUL.focus);
+            let offsets = Offsets::new(latents, lag(latents), Transitions::FAITHFUL.focus);
             let moment = offsets.moment();
             let successors = Successors::fit(&offsets, &moment, &moment, Transitions::FAITHFUL)?;
-            Ok(Learned { prior: Prior::Successors(Arc::new(successors)), paths, noise })
+            Ok(unsmoothed(Prior::Successors(Arc::new(successors))))
         }
         Some(DynamicsKind::Gpdm) => alternate::gpdm(observed, plan.order, rounds, progress),
         Some(_) if observed.inputs[0].nrows() > 0 => {
@@ -211,7 +208,7 @@ impl Built {
         };
         let recent: Vec<DMatrix<f64>> = projected.coordinates.iter().map(recent).collect();
         let Learned { prior, paths, noise } =
-            dynamics(projected, plan, Observed { paths: latents, inputs: &recent }, progress)?;
+            dynamics(plan, Observed { paths: latents, inputs: &recent }, progress)?;
         // The published ĝ is refined against f, and so must keep f's own latents.
         let frames =
             Interpolator::new(side_by_side(if matches!(map, Map::Exact { .. }) { latents } else { &paths }));

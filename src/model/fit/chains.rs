@@ -7,7 +7,7 @@ use rand::prelude::*;
 use rayon::prelude::*;
 
 use super::polish::{Budget, polish};
-use super::series::{Series, bridged, channels_of, filled};
+use super::series::{Series, bridged, filled, on_scales, standard_channels};
 use crate::basis::{Basis, Measurement, Units};
 use crate::error::Result;
 use crate::gaussian::standard_normal;
@@ -15,8 +15,9 @@ use crate::generator::{Atlas, LEAST_VARIANCE};
 use crate::linalg::{mul, regression, side_by_side};
 use crate::model::Settings;
 use crate::model::process::{Inputs, Prior, Process, Purpose};
-use crate::prior::{Chains, learn_chains};
-use crate::sensor::{Channel, Rare, faults};
+use crate::prior::{Chains, Known, learn_chains};
+use crate::sensor::faults::Steps;
+use crate::sensor::{Channel, Rare};
 use crate::sequence::stretches::{Stretch, spread_out};
 use crate::sequence::{Clock, Sequence};
 
@@ -128,20 +129,30 @@ impl Summed {
         let rows = (MOST_VALUES / calm[0].width()).clamp(MOST_ROWS[0], MOST_ROWS[1]);
         let chosen = spread_out(&calm.iter().map(Sequence::len).collect::<Vec<_>>(), rows, 1);
         let calm = Stretch::cut(&chosen, calm);
-        let spiky = Stretch::cut(&chosen, spiky);
-        let sensors = series.sensors(units, &calm);
+        // Noise of a given size is noise in the input's units.
+        let scales = match settings.noise {
+            Some(_) => vec![None; calm[0].width()],
+            None => series.logarithms(units, &bridged(&calm, units)?),
+        };
+        let calm = on_scales(&calm, units, &scales)?;
+        let spiky = on_scales(&Stretch::cut(&chosen, spiky), units, &scales)?;
+        let mut sensors = series.sensors(units, &calm).to_vec();
+        sensors.iter_mut().zip(&scales).filter(|own| own.1.is_some()).for_each(|own| own.0.growth = 0.0);
         let fit = |complete: &[Sequence]| {
             Self::from_complete(series, units, [complete, &spiky], &sensors, settings, budget)
         };
-        let complete = bridged(&calm, units)?;
+        let mut fitted = fit(&bridged(&calm, units)?)?;
         // Filling costs a pass over every row, with about ten numbers of state for each channel.
-        let is_affordable = budget
-            .rounds(std::iter::repeat_n(30, sensors.len().div_ceil(3)), calm.iter().map(Sequence::len).sum())
-            > 0;
-        if missing_share(&calm) < MANY_GAPS || !is_affordable {
-            return fit(&complete);
+        let sizes = std::iter::repeat_n(30, sensors.len().div_ceil(3));
+        if missing_share(&calm) >= MANY_GAPS && budget.rounds(sizes, calm.iter().map(Sequence::len).sum()) > 0
+        {
+            fitted = fit(&fitted.fill(units, &calm, true)?)?;
         }
-        fit(&fit(&complete)?.fill(units, &calm, true)?)
+        Arc::make_mut(&mut fitted.sensors)
+            .iter_mut()
+            .zip(scales)
+            .for_each(|(own, scale)| own.logarithm = scale);
+        Ok(fitted)
     }
 
     fn from_complete(
@@ -154,22 +165,15 @@ impl Summed {
     ) -> Result<Self> {
         settings.progress.check()?;
         let rows: usize = complete.iter().map(Sequence::len).sum();
-        let mut channels = channels_of(complete);
-        for (i, channel) in channels.iter_mut().enumerate() {
-            channel.iter_mut().flatten().for_each(|value| *value = units.standard(i, *value));
-        }
+        let mut channels = standard_channels(complete, units);
         let mut inputs =
             series.known_inputs(units, (rows / (20 * series.inputs.len().max(1))).clamp(1, INPUT_LAGS));
         inputs.iter_mut().try_for_each(|inputs| remove_inputs(inputs, &mut channels))?;
         let mut sensors = sensors.to_vec();
         let steady = |(i, (channel, sensor)): (usize, (Vec<Vec<f64>>, &mut Channel))| {
-            let steps: Vec<_> =
-                channel.iter().map(|values| faults::steps(values, series.resolution(i, units))).collect();
-            sensor.steps =
-                Rare::counted(&steps.iter().flatten().map(|step| step.1).collect::<Vec<_>>(), rows);
-            let values =
-                channel.iter().zip(&steps).map(|(values, steps)| faults::without_steps(values, steps));
-            (series.known(i, units, settings.noise), values.collect())
+            let Steps { sizes, fading, steady } = Steps::find(channel, series.resolution(i, units));
+            sensor.steps = Rare::counted(&sizes, rows);
+            (Known { fading, ..series.known(i, units, settings.noise) }, steady)
         };
         let mut channels: Vec<_> =
             channels.into_par_iter().zip(&mut sensors).enumerate().map(steady).collect();
@@ -203,7 +207,8 @@ impl Summed {
         Ok(Self { groups: finished, sensors: sensors.into(), inputs: inputs.map(Arc::new) })
     }
 
-    fn noise(&self) -> DVector<f64> {
+    /// The variance of each channel's noise.
+    pub fn noise(&self) -> DVector<f64> {
         let mut noise = DVector::repeat(self.sensors.len(), LEAST_VARIANCE);
         for group in &self.groups {
             group.channels.iter().zip(&group.noise).for_each(|(&channel, own)| noise[channel] = *own);
@@ -230,12 +235,26 @@ impl Summed {
         self.with_axes(&basis.principal(&DMatrix::identity(basis.len(), basis.len())).transpose())
     }
 
+    /// The process in which angles stay unwrapped, and nothing is asked of the latents.
+    fn unwrapped(&self) -> Process {
+        let sensors = self.sensors.iter().map(|sensor| Channel { angle: None, ..sensor.clone() }).collect();
+        Process { sensors, ..self.with_axes(&DMatrix::zeros(self.sensors.len(), 1)) }
+    }
+
+    /// The coordinates of some `stretches`, whose angles are unwrapped, without their noise.
+    pub fn denoised(&self, units: &Units, stretches: &[Sequence]) -> Result<Vec<DMatrix<f64>>> {
+        let process = self.unwrapped();
+        let smooth = |stretch: &Sequence| {
+            let estimates = process.smooth(units.measure(stretch), false, None)?;
+            Ok(DMatrix::from_columns(&estimates.into_iter().map(|own| own.coordinates).collect::<Vec<_>>()))
+        };
+        stretches.par_iter().map(smooth).collect()
+    }
+
     /// The `stretches`, whose angles are unwrapped, with their gaps filled by these chains: by their mean
     /// plus sensor noise, or by a posterior draw, which has the spectrum of a complete recording.
     pub fn fill(&self, units: &Units, stretches: &[Sequence], is_drawn: bool) -> Result<Vec<Sequence>> {
-        let mut process = self.with_axes(&DMatrix::zeros(self.sensors.len(), 1));
-        process.sensors =
-            self.sensors.iter().map(|sensor| Channel { angle: None, ..sensor.clone() }).collect();
+        let process = self.unwrapped();
         let smooth = |stretch: &Sequence| {
             let frames = units.measure(stretch);
             let errors = is_drawn.then(|| simulated_errors(&process, &frames)).transpose()?;

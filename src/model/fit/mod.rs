@@ -15,22 +15,28 @@ mod series;
 mod training;
 mod trial;
 
+use std::sync::Arc;
+
+use nalgebra::DVector;
+
 pub(crate) use embed::embed;
 pub(crate) use training::{Training, checked, compact};
 
-use self::build::{Built, Calibration, Plan, Sensed};
+use self::build::{Built, Calibration, Plan, Projected, Sensed};
 use self::chains::{Summed, missing_share};
 use self::polish::Budget;
 use self::prepare::Prepared;
 use self::select::{MOST_SUCCESSORS, select};
 use self::series::Series;
 use self::trial::Trial;
+use super::novelty::Normal;
 use super::settings::MOST_LATENTS;
 use super::whole::Whole;
 use super::{DynamicsKind, Settings};
 use crate::basis::{MOST_CHANNELS, MOST_COORDINATES, is_narrow};
 use crate::error::{Error, Result};
 use crate::inverse::{InverseMap, Recipe};
+use crate::prior::is_noisy;
 use crate::sequence::{Sequence, Timeline};
 
 /// Up to this share missing in any channel, straight lines are good enough to learn from.
@@ -71,7 +77,6 @@ fn within_limits(all: &Training, settings: &Settings, goal: Goal) -> Result<Trai
 
 /// From [`checked`] sequences.
 pub(super) fn fit(sequences: &[Sequence], settings: &Settings, goal: Goal) -> Result<Outcome> {
-    let progress = &settings.progress;
     let is_video = sequences[0].image_shape().is_some();
     let has_channels = !is_video && is_narrow(sequences[0].shape());
     if let Some(option) = settings.series_option().filter(|_| !has_channels) {
@@ -90,94 +95,154 @@ pub(super) fn fit(sequences: &[Sequence], settings: &Settings, goal: Goal) -> Re
     }
     let series = (!is_video).then(|| Series::new(sequences, settings)).transpose()?;
     let all = Training::new(series.as_ref().map_or(sequences, |series| &series.calm), has_channels)?;
-    let series = series.filter(|_| has_channels);
-    let mut kept = within_limits(&all, settings, goal)?;
-    let mut prepared = Prepared::new(&kept.filled, settings.scaling)?;
-    let units = prepared.units.clone();
-    let fit_chains = |series: &Series| {
-        Summed::fit(series, &units, &series.calm, &series.sequences, settings, Budget::FINAL)
-    };
-    let mut chains = None;
-    if let Some(series) = &series {
-        prepared.inputs = series.inputs.clone();
-        if missing_share(&kept.seen) > FEW_GAPS {
-            progress.advance("filling gaps", 0, 1)?;
-            kept.filled = chains.insert(fit_chains(series)?).fill(&units, &kept.seen, false)?;
-            prepared.reduced = kept.filled.iter().map(|stretch| units.reduce(stretch)).collect();
-        }
-    }
-    let sensed = series.as_ref().map(|series| Sensed { series, sensors: series.sensors(&units, &kept.seen) });
-    progress.check()?;
+    let kept = within_limits(&all, settings, goal)?;
+    let prepared = Prepared::new(&kept.filled, settings.scaling)?;
+    let sensed = series
+        .as_ref()
+        .filter(|_| has_channels)
+        .map(|series| Sensed { series, sensors: series.sensors(&prepared.units, &kept.seen) });
+    let mut fitting = Fitting { settings, goal, all, kept, prepared, sensed, chains: None };
+    fitting.fill_gaps()?;
+    let choice = fitting.choose(is_video)?;
+    fitting.finish(choice)
+}
 
-    let (mut projected, plan, calibration, normal) =
-        if goal == Goal::Texture && is_video && settings.names_only("budget") {
+/// The frames that are learned from, and what is known of them so far.
+struct Fitting<'a> {
+    settings: &'a Settings,
+    goal: Goal,
+    all: Training,
+    kept: Training,
+    /// The kept frames in model units.
+    prepared: Prepared,
+    sensed: Option<Sensed<'a>>,
+    chains: Option<Summed>,
+}
+
+/// What held-out frames chose, and all the kept frames in their basis.
+struct Choice {
+    projected: Projected,
+    plan: Plan,
+    calibration: Calibration,
+    normal: Option<Normal>,
+}
+
+impl Fitting<'_> {
+    /// The chains of the whole `series`, which also fill and denoise it for other dynamics.
+    fn chains(&mut self, series: &Series) -> Result<Summed> {
+        let units = &self.prepared.units;
+        let fit =
+            || Summed::fit(series, units, &series.calm, &series.sequences, self.settings, Budget::FINAL);
+        let chains = self.chains.take().map_or_else(fit, Ok)?;
+        Ok(self.chains.insert(chains).clone())
+    }
+
+    fn fill_gaps(&mut self) -> Result<()> {
+        let Some(Sensed { series, .. }) = self.sensed else { return Ok(()) };
+        self.prepared.inputs = series.inputs.clone();
+        if missing_share(&self.kept.seen) > FEW_GAPS {
+            self.settings.progress.advance("filling gaps", 0, 1)?;
+            self.kept.filled = self.chains(series)?.fill(&self.prepared.units, &self.kept.seen, false)?;
+            self.prepared.replace(&self.kept.filled);
+        }
+        self.settings.progress.check()
+    }
+
+    fn choose(&self, is_video: bool) -> Result<Choice> {
+        let Self { settings, goal, prepared, .. } = self;
+        if *goal == Goal::Texture && is_video && settings.names_only("budget") {
             let projected = prepared.projected(MOST_SUCCESSORS)?;
             let dim = projected.basis.rank().min(MOST_SUCCESSORS);
             let plan = Plan::new(settings, Recipe::principal(dim, dim, 0), DynamicsKind::Successors, 1);
-            (projected, plan, Calibration::new(1.0), None)
-        } else {
-            let choose = || -> Result<_> {
-                let mut trial = Trial::new(
-                    &prepared,
-                    MOST_COORDINATES,
-                    sensed.clone().map(|sensed| (sensed, &kept.seen[..])),
-                )?;
-                trial.is_warm = goal == Goal::Denoising;
-                let tried = select(&trial, settings, is_video)?;
-                let normal =
-                    (goal == Goal::Anything).then(|| trial.normal(&tried.built.process)).transpose()?;
-                Ok((tried.plan, tried.calibration, normal))
-            };
-            let (chosen, projected) = rayon::join(choose, || prepared.projected(MOST_COORDINATES));
-            let (plan, calibration, normal) = chosen?;
-            (projected?, plan, calibration, normal)
+            return Ok(Choice { projected, plan, calibration: Calibration::new(1.0), normal: None });
+        }
+        let choose = || -> Result<_> {
+            let series = self.sensed.clone().map(|sensed| (sensed, &self.kept.seen[..]));
+            let mut trial = Trial::new(prepared, MOST_COORDINATES, series)?;
+            trial.is_warm = *goal == Goal::Denoising;
+            let tried = select(&trial, settings, is_video)?;
+            let normal = (*goal == Goal::Anything).then(|| trial.normal(&tried.built.process)).transpose()?;
+            Ok((tried.plan, tried.calibration, normal))
         };
+        let (chosen, projected) = rayon::join(choose, || prepared.projected(MOST_COORDINATES));
+        let (plan, calibration, normal) = chosen?;
+        Ok(Choice { projected: projected?, plan, calibration, normal })
+    }
 
-    progress.advance("fitting", 0, 1)?;
-    let Plan { recipe, dynamics, order, .. } = plan;
-    // Successors keep what happened, and a rare sharp event may be the very thing to recognise again.
-    let keeps_spikes =
-        dynamics == Some(DynamicsKind::Successors) && chains.is_none() && kept.len() == all.len();
-    if let Some(series) = series.as_ref().filter(|_| keeps_spikes) {
-        kept = Training::new(&series.sequences, true)?;
-        prepared.reduced = kept.filled.iter().map(|stretch| units.reduce(stretch)).collect();
-        projected = prepared.projected(MOST_COORDINATES)?;
+    /// The kept stretches of the `series` with their spikes still in them.
+    fn as_given(&self, series: &Series) -> Result<Training> {
+        let quiet = Settings { progress: Default::default(), ..self.settings.clone() };
+        within_limits(&Training::new(&series.sequences, true)?, &quiet, self.goal)
     }
-    let (built, settings) = match series.as_ref().filter(|_| dynamics == Some(DynamicsKind::Chains)) {
-        Some(series) => {
-            let rank = projected.basis.rank();
-            if settings.dim.is_some_and(|dim| dim != rank) {
-                return Err(Error::Usage(format!(
-                    "chains have a latent for each of the {rank} ways in which the channels move; drop --dim"
-                )));
+
+    /// Makes the `projected` frames fit to be replayed by successors, and gives the variance of the noise
+    /// that was taken out of each channel. Where a sensor shows no noise, its spikes too are what happened.
+    fn for_replay(&mut self, series: &Series, projected: &mut Projected) -> Result<Option<DVector<f64>>> {
+        if is_noisy(&projected.coordinates) {
+            let chains = self.chains(series)?;
+            let clean = chains.denoised(&self.prepared.units, &self.kept.seen)?;
+            *projected = Projected::of_coordinates(projected.basis.clone(), clean);
+            return Ok(Some(chains.noise()));
+        }
+        if missing_share(&self.kept.seen) <= FEW_GAPS {
+            self.kept = self.as_given(series)?;
+            self.prepared.replace(&self.kept.filled);
+            *projected = self.prepared.projected(MOST_COORDINATES)?;
+        }
+        Ok(None)
+    }
+
+    fn build_chains(&mut self, series: &Series, projected: &Projected) -> Result<(Built, Settings)> {
+        let rank = projected.basis.rank();
+        if self.settings.dim.is_some_and(|dim| dim != rank) {
+            return Err(Error::Usage(format!(
+                "chains have a latent for each of the {rank} ways in which the channels move; drop --dim"
+            )));
+        }
+        let settings = Settings {
+            dim: Some(rank).filter(|&rank| rank <= MOST_LATENTS),
+            dynamics: Some(DynamicsKind::Chains),
+            scaling: Some(self.prepared.scaling),
+            ..self.settings.clone()
+        };
+        Ok((Built::of_chains(projected, &self.chains(series)?), settings))
+    }
+
+    fn build(
+        &mut self,
+        Choice { projected, plan, calibration, .. }: &mut Choice,
+    ) -> Result<(Built, Settings)> {
+        let progress = &self.settings.progress;
+        let Plan { recipe, dynamics, order, .. } = *plan;
+        let removed = match (dynamics, self.sensed.as_ref().map(|sensed| sensed.series)) {
+            (Some(DynamicsKind::Chains), Some(series)) => return self.build_chains(series, projected),
+            (Some(DynamicsKind::Successors), Some(series)) => self.for_replay(series, projected)?,
+            _ => None,
+        };
+        // A kernel learns from every frame. Principal components are settled by far fewer than are kept.
+        let source = if recipe.lambda.is_finite() { &self.all } else { &self.kept };
+        let map = InverseMap::fit(&projected.inputs(&source.filled, recipe.components), &recipe, progress)?;
+        let mut built = Built::new(projected, plan, map, self.sensed.as_ref(), progress)?;
+        built.calibrate(calibration);
+        if let Some(noise) = removed.filter(|_| plan.noise.is_none()) {
+            Arc::make_mut(&mut built.process.atlas).charts[0].noise += noise;
+        }
+        let order = (dynamics != Some(DynamicsKind::Successors)).then_some(order);
+        Ok((built, Settings { dynamics, order, ..self.settings.with_recipe(&recipe, self.prepared.scaling) }))
+    }
+
+    fn finish(mut self, mut choice: Choice) -> Result<Outcome> {
+        self.settings.progress.advance("fitting", 0, 1)?;
+        let (Built { map, frames, process }, settings) = self.build(&mut choice)?;
+        self.settings.progress.advance("fitting", 1, 1)?;
+        let normal = match (choice.normal, &self.sensed) {
+            (Some(normal), Some(sensed)) => {
+                Some(normal.with_spikes(&self.as_given(sensed.series)?.seen, &self.kept.seen))
             }
-            let dim = Some(rank).filter(|&rank| rank <= MOST_LATENTS);
-            let built = Built::of_chains(&projected, &chains.map_or_else(|| fit_chains(series), Ok)?);
-            (built, Settings { dim, dynamics, scaling: Some(prepared.scaling), ..settings.clone() })
-        }
-        None => {
-            // A kernel learns from every frame. Principal components are settled by far fewer than are kept.
-            let source = if recipe.lambda.is_finite() { &all } else { &kept };
-            let map =
-                InverseMap::fit(&projected.inputs(&source.filled, recipe.components), &recipe, progress)?;
-            let mut built = Built::new(&projected, &plan, map, sensed.as_ref(), progress)?;
-            built.calibrate(&calibration);
-            let order = (dynamics != Some(DynamicsKind::Successors)).then_some(order);
-            (built, Settings { dynamics, order, ..settings.with_recipe(&recipe, prepared.scaling) })
-        }
-    };
-    progress.advance("fitting", 1, 1)?;
-    let mut normal = normal;
-    if let Some(series) = series.as_ref().filter(|_| normal.is_some()) {
-        let quiet = Settings { progress: Default::default(), ..settings.clone() };
-        let given = within_limits(&Training::new(&series.sequences, true)?, &quiet, goal)?;
-        normal = normal.map(|normal| normal.with_spikes(&given.seen, &kept.seen));
+            (normal, _) => normal,
+        };
+        let timeline = Timeline::new(self.kept.filled.iter().map(Sequence::len));
+        let whole = Whole { basis: choice.projected.basis, map, frames, timeline, process, normal };
+        Ok(Outcome { whole, settings, frames: self.kept.filled })
     }
-    let Built { map, frames, process } = built;
-    let timeline = Timeline::new(kept.filled.iter().map(Sequence::len));
-    Ok(Outcome {
-        whole: Whole { basis: projected.basis, map, frames, timeline, process, normal },
-        settings,
-        frames: kept.filled,
-    })
 }

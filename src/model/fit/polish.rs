@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::gaussian::log_student;
 use crate::inference::{Direct, Frame, Gradient, Kalman, Pass, Term};
 use crate::linalg::rescaled;
-use crate::prior::{Chain, Chains, Known};
+use crate::prior::{Chain, Chains, Known, Role};
 use crate::sensor::{Channel, Rare, Tracking, Volatility};
 use crate::sequence::stretches::{Stretch, spread_out};
 use crate::state_space::Transition;
@@ -144,7 +144,7 @@ impl Found {
     /// The `group` after one step. Chains of a `slowest` rate or less keep what the whole spectrum gave them.
     fn improved(&self, group: &Chains, known: &[Known], slowest: f64) -> Result<Chains> {
         let chain = |(chain, place): (&Chain, std::ops::Range<usize>)| {
-            if chain.is_assumed || chain.shape.rate <= slowest {
+            if chain.role != Role::Learned || chain.shape.rate <= slowest {
                 return Ok(chain.clone());
             }
             let noise = chain.shape.noise(Some(1.0));
@@ -193,7 +193,7 @@ pub(super) fn polish(
             if rows == total {
                 sensor.outliers = Rare::counted(&found.outliers[i], rows);
             }
-            if sensor.steps.chance > Rare::UNSEEN.chance && rows == total {
+            if sensor.steps.was_seen() && rows == total {
                 sensor.steps = Rare::counted(&found.steps[i], rows);
             }
             sensor.volatility = Volatility::fit(&found.squares[i].iter().rev().copied().collect::<Vec<_>>());

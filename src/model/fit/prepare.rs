@@ -36,6 +36,11 @@ impl Prepared {
         })
     }
 
+    /// Takes other `stretches`, in the same units.
+    pub fn replace(&mut self, stretches: &[Sequence]) {
+        self.reduced = stretches.iter().map(|stretch| self.units.reduce(stretch)).collect();
+    }
+
     /// All of the frames, in a basis of at most so many `axes`.
     pub fn projected(&self, axes: usize) -> Result<Projected> {
         Ok(Projected::new(Basis::fit(self.units.clone(), &self.reduced, axes, &self.inputs)?, &self.reduced))

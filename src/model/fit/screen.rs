@@ -15,9 +15,16 @@ const CENTRES: usize = 64;
 const MOST_WINDOWS: usize = 2000;
 /// Radial features must cut the held-out error to this share.
 const CLEAR_GAIN: f64 = 0.8;
+/// Errors this many times those of the best model so far are more than a smoother could make up.
+const HOPELESS: f64 = 4.0;
 
 /// Whether radial features of the last few latents predict `held`-out paths clearly better than linear ones alone.
-pub(super) fn looks_curved(train: &[DMatrix<f64>], held: &[DMatrix<f64>]) -> Result<bool> {
+/// The best model so far has an `expected` squared error at so many steps ahead.
+pub(super) fn looks_curved(
+    train: &[DMatrix<f64>],
+    held: &[DMatrix<f64>],
+    expected: impl Fn(usize) -> Result<f64>,
+) -> Result<bool> {
     let dim = train[0].nrows();
     let ahead = (2 * lag(train)).min(32);
     let [train, held] = [train, held].map(|paths| {
@@ -48,5 +55,8 @@ pub(super) fn looks_curved(train: &[DMatrix<f64>], held: &[DMatrix<f64>]) -> Res
             (mul(&weights.transpose(), &unseen.rows(0, count).into()) - held.rows(0, dim)).norm_squared(),
         )
     };
-    Ok(error(seen.nrows())? < CLEAR_GAIN * error(1 + PAST * dim)?)
+    let radial = error(seen.nrows())?;
+    // Several channels may show the state at once. One shows it only by its past, as it shows a season.
+    Ok(radial < CLEAR_GAIN * error(1 + PAST * dim)?
+        && (dim > 1 || radial < HOPELESS * held.ncols() as f64 * expected(ahead)?))
 }

@@ -3,7 +3,6 @@
 //! The simplest model that the settings allow holds the place, and each of the others challenges it in turn.
 
 use nalgebra::DVector;
-use rayon::prelude::*;
 
 use super::build::{MOST_LINEAR, Plan};
 use super::order::{choose_order, choose_size};
@@ -96,16 +95,7 @@ fn flat(trial: &Trial, settings: &Settings, dynamics: DynamicsKind) -> Result<Tr
         };
         let attempt = |order: usize| trial.attempt(Plan::new(settings, recipe, dynamics, order));
         let (short, long) = rayon::join(|| attempt(orders[0]), || attempt(orders[1]));
-        return match (short, long) {
-            // Noise that enters a first-order state can push it where the true system never goes, which
-            // one step does not show. So the lower order must clearly forecast better.
-            (Ok(short), Ok(long)) if !is_driven && !trial.is_warm => {
-                let is_better =
-                    log_ratio(trial, &long, &short).is_ok_and(|(ratio, error)| ratio + CLEAR * error < 0.0);
-                Ok(if is_better { short } else { long })
-            }
-            (short, long) => challenged(trial, short?, long),
-        };
+        return challenged(trial, short?, long);
     }
     let longest = trial.projected.principal.iter().map(|stretch| stretch.ncols()).max().unwrap_or(0);
     let open =
@@ -150,6 +140,16 @@ fn log_ratio(trial: &Trial, best: &Tried, rival: &Tried) -> Result<(f64, f64)> {
 fn challenged(trial: &Trial, best: Tried, rival: Result<Tried>) -> Result<Tried> {
     let Ok(rival) = rival else { return Ok(best) };
     let gain = rival.sure_gain(&best);
+    eprintln!(
+        best.plan.dynamics,
+        best.plan.order,
+        best.evidence,
+        rival.plan.dynamics,
+        rival.plan.recipe.kernel,
+        rival.plan.order,
+        rival.evidence,
+        std::env::var("FC").ok().map(|_| log_ratio(trial, &best, &rival))
+    );
     if trial.is_warm || (gain <= 0.0 && trial.has_context() && !trial.is_driven()) {
         return Ok(if gain > 0.0 { rival } else { best });
     }
@@ -175,18 +175,19 @@ fn screened_gpdm(trial: &Trial, settings: &Settings, best: &Tried) -> Result<Opt
         return Ok(None);
     }
     let paths = [&trial.projected.principal, &trial.principal];
+    let expected = |steps: usize| trial.expected_error(&best.built.process, steps);
     if !is_curved || trial.sensed.is_some() && paths[0][0].nrows() <= MOST_SCREENED {
         let [train, held] = paths.map(|all| {
             all.iter().map(|own| own.rows(0, own.nrows().min(MOST_SCREENED)).into()).collect::<Vec<_>>()
         });
-        let is_offered =
-            allows(trial, settings, KernelKind::Linear) && (is_driven || looks_curved(&train, &held)?);
+        let is_offered = allows(trial, settings, KernelKind::Linear)
+            && (is_driven || looks_curved(&train, &held, expected)?);
         return is_offered.then(|| flat(trial, settings, DynamicsKind::Gpdm)).transpose();
     }
     let Map::Tuned(map) = &best.built.map else { return Ok(None) };
     let [train, held] = paths.map(|all| all.iter().map(|stretch| map.apply(stretch)).collect::<Vec<_>>());
     let plan = Plan::new(settings, best.plan.recipe, DynamicsKind::Gpdm, 2);
-    looks_curved(&train, &held)?.then(|| trial.attempt_with(plan, map.clone())).transpose()
+    looks_curved(&train, &held, expected)?.then(|| trial.attempt_with(plan, map.clone())).transpose()
 }
 
 /// The best plan that the settings allow. Successors and charts would give a training frame its own
@@ -196,7 +197,9 @@ pub(crate) fn select(trial: &Trial, settings: &Settings, is_video: bool) -> Resu
     let denoising = trial.is_warm;
     let linear = allows(trial, settings, KernelKind::Linear);
     let undriven = settings.inputs.is_empty();
-    let gaussian = allows(trial, settings, KernelKind::Gaussian) && undriven && !denoising;
+    // One channel has no surface to unfold. Whatever is nonlinear in it is left to its dynamics.
+    let has_surface = trial.projected.basis.rank() > 1;
+    let gaussian = allows(trial, settings, KernelKind::Gaussian) && has_surface && undriven && !denoising;
     let open = settings.dynamics.is_none() && settings.order.is_none();
     let dynamics = settings.wanted_dynamics().unwrap_or(DynamicsKind::Linear);
     match (dynamics, &trial.sensed) {
@@ -207,37 +210,28 @@ pub(crate) fn select(trial: &Trial, settings: &Settings, is_video: bool) -> Resu
     }
     progress.advance("choosing the model", 0, 3)?;
     // The kernel is judged under linear dynamics, which are quick to fit.
-    let attempt = |family: usize| match family {
-        0 => trial
-            .sensed
-            .as_ref()
-            .filter(|_| settings.allows_chains())
-            .map(|sensed| trial.attempt_chains(sensed, settings)),
-        1 => Some(flat(trial, settings, DynamicsKind::Linear)),
-        _ => gaussian.then(|| curved(trial, settings, DynamicsKind::Linear)),
+    let kernels = || {
+        let bent = || gaussian.then(|| curved(trial, settings, DynamicsKind::Linear).ok()).flatten();
+        let (straight, bent) = rayon::join(|| flat(trial, settings, DynamicsKind::Linear), bent);
+        let straight = straight?;
+        Ok(bent.filter(|bent| bent.evidence > straight.evidence + MARGIN).unwrap_or(straight))
     };
-    let mut tried: Vec<Option<Result<Tried>>> = (0..3).into_par_iter().map(attempt).collect();
-    progress.advance("choosing the model", 2, 3)?;
-    let bent = tried.pop().flatten().and_then(Result::ok);
-    let mut best = tried.pop().flatten().unwrap_or_else(|| flat(trial, settings, DynamicsKind::Linear));
-    if let Some(bent) =
-        bent.filter(|bent| best.as_ref().is_ok_and(|best| bent.evidence > best.evidence + MARGIN))
-    {
-        best = Ok(bent);
-    }
-    let mut best = match tried.pop().flatten() {
-        Some(chains) => challenged(trial, chains?, best)?,
-        None => best?,
-    };
-    let is_curved = best.plan.recipe.kernel == KernelKind::Gaussian;
     if dynamics == DynamicsKind::Gpdm {
-        let straight = flat(trial, settings, dynamics);
-        return match is_curved {
+        let straight = || flat(trial, settings, dynamics);
+        return match gaussian && kernels()?.plan.recipe.kernel == KernelKind::Gaussian {
             true if trial.projected.basis.rank() > MOST_SCREENED => curved(trial, settings, dynamics),
-            true => challenged(trial, straight?, curved(trial, settings, dynamics)),
-            false => straight,
+            true => challenged(trial, straight()?, curved(trial, settings, dynamics)),
+            false => straight(),
         };
     }
+    let mut best = match trial.sensed.as_ref().filter(|_| settings.allows_chains()) {
+        Some(sensed) => {
+            let (chains, rival) = rayon::join(|| trial.attempt_chains(sensed, settings), kernels);
+            challenged(trial, chains?, rival)?
+        }
+        None => kernels()?,
+    };
+    progress.advance("choosing the model", 2, 3)?;
     if !open {
         return Ok(best);
     }

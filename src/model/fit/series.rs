@@ -13,8 +13,8 @@ use crate::generator::LEAST_VARIANCE;
 use crate::linalg::quantile;
 use crate::model::Settings;
 use crate::model::process::Inputs;
-use crate::prior::Known;
-use crate::sensor::{Channel, Rare, Survey, faults, unwrap_angle};
+use crate::prior::{Known, likeliest_logarithm};
+use crate::sensor::{Channel, Logarithm, Rare, Survey, faults, unwrap_angle};
 use crate::sequence::gaps::interpolated;
 use crate::sequence::{Sequence, find_columns};
 
@@ -35,13 +35,37 @@ pub(super) struct Series {
 }
 
 /// Each channel of each sequence.
-pub(super) fn channels_of(sequences: &[Sequence]) -> Vec<Vec<Vec<f64>>> {
+fn channels_of(sequences: &[Sequence]) -> Vec<Vec<Vec<f64>>> {
     let width = sequences[0].width();
     let values: Vec<Vec<f64>> = sequences.iter().map(|sequence| sequence.values().to_vec()).collect();
     let channel = |i: usize| {
         values.iter().map(|values| values.iter().skip(i).step_by(width).copied().collect()).collect()
     };
     (0..width).into_par_iter().map(channel).collect()
+}
+
+/// The same, in the model's units.
+pub(super) fn standard_channels(sequences: &[Sequence], units: &Units) -> Vec<Vec<Vec<f64>>> {
+    let mut channels = channels_of(sequences);
+    for (i, channel) in channels.iter_mut().enumerate() {
+        channel.iter_mut().flatten().for_each(|value| *value = units.standard(i, *value));
+    }
+    channels
+}
+
+/// The `stretches` that the model's units take to each channel's logarithmic scale, where it has one.
+pub(super) fn on_scales(
+    stretches: &[Sequence],
+    units: &Units,
+    scales: &[Option<Logarithm>],
+) -> Result<Vec<Sequence>> {
+    let mut channels = channels_of(stretches);
+    for (i, (channel, scale)) in channels.iter_mut().zip(scales).enumerate() {
+        for (value, scale) in channel.iter_mut().flatten().zip(scale.iter().cycle()) {
+            *value = units.mean[i] + units.scale(i) * scale.apply(units.standard(i, *value));
+        }
+    }
+    from_channels(&channels, stretches)
 }
 
 fn from_channels(channels: &[Vec<Vec<f64>>], like: &[Sequence]) -> Result<Vec<Sequence>> {
@@ -158,6 +182,16 @@ impl Series {
         channels_of(stretches).into_par_iter().enumerate().map(sensor).collect::<Vec<_>>().into()
     }
 
+    /// The logarithmic scale of each channel that has one, from `complete` stretches.
+    pub fn logarithms(&self, units: &Units, complete: &[Sequence]) -> Vec<Option<Logarithm>> {
+        let find = |(i, stretches): (usize, Vec<Vec<f64>>)| {
+            let Survey { states, angle, rests_at_zero, .. } = &self.surveys[i];
+            let is_free = states.is_empty() && angle.is_none() && !rests_at_zero && !self.inputs.contains(&i);
+            is_free.then(|| likeliest_logarithm(&stretches, units.standard(i, 0.0))).flatten()
+        };
+        standard_channels(complete, units).into_par_iter().enumerate().map(find).collect()
+    }
+
     /// The range of a channel's noise, whose standard deviation may be `given`.
     pub fn known(&self, channel: usize, units: &Units, given: Option<f64>) -> Known {
         let standard = |deviation: f64| (deviation / units.scale(channel)).powi(2);
@@ -168,7 +202,7 @@ impl Series {
             None if survey.states.is_empty() => (standard(survey.resolution) / 12.0).max(LEAST_NOISE),
             None => LEAST_VARIANCE,
         };
-        Known { channel, least_noise, most_noise: given.map_or(f64::MAX, |_| least_noise) }
+        Known { channel, least_noise, most_noise: given.map_or(f64::MAX, |_| least_noise), fading: None }
     }
 
     /// The size below which a change of this channel is only rounding, in the model's units.

@@ -17,7 +17,7 @@ use crate::inverse::{InverseMap, Recipe};
 use crate::linalg::{evenly_spaced, quantile};
 use crate::model::novelty::{Normal, Watch};
 use crate::model::process::{Process, Purpose, Run, Wanted};
-use crate::model::{DynamicsKind, Settings};
+use crate::model::{DynamicsKind, Settings, UpdateKind};
 use crate::prior::lag;
 use crate::progress::Progress;
 use crate::sensor::unwrap_angle;
@@ -27,6 +27,7 @@ use crate::sequence::{Clock, Sequence};
 /// Evidence is measured on this many held-out frames at most. A wide frame says more, and costs more.
 const MOST_SCORED_NARROW: usize = 600;
 const MOST_SCORED_WIDE: usize = 256;
+const MOST_WIDENINGS: usize = 5;
 /// Forecasts are made from this many moments, of up to this many steps, each by so many paths.
 const FORECASTS: usize = 16;
 const LONGEST_FORECAST: usize = 96;
@@ -151,20 +152,21 @@ impl<'a> Trial<'a> {
         self.held.iter().map(each).sum::<f64>().min(0.5 * FORECASTS as f64)
     }
 
-    /// The held-out stretches on which evidence is measured.
-    fn scored(&self) -> Vec<Stretch> {
+    fn most_scored(&self) -> usize {
+        if self.projected.basis.keeps_channels() { MOST_SCORED_NARROW } else { MOST_SCORED_WIDE }
+    }
+
+    /// The held-out stretches on which evidence is measured, with about so many frames at `most`.
+    fn scored(&self, most: usize) -> Vec<Stretch> {
         let lengths: Vec<usize> = self.held.iter().map(Vec::len).collect();
         if self.has_context() {
             let share = |(sequence, &len): (usize, &usize)| Stretch {
                 sequence,
-                frames: 0..len.min(MOST_SCORED_NARROW.div_ceil(lengths.len()).max(LEAD_IN)),
+                frames: 0..len.min(most.div_ceil(lengths.len()).max(LEAD_IN)),
             };
             return lengths.iter().enumerate().map(share).collect();
         }
-        representative(
-            &lengths,
-            if self.projected.basis.keeps_channels() { MOST_SCORED_NARROW } else { MOST_SCORED_WIDE },
-        )
+        representative(&lengths, most)
     }
 
     /// A run that has seen what came before a held-out `stretch`, if it is to be `warm`.
@@ -176,14 +178,14 @@ impl<'a> Trial<'a> {
         Ok(run)
     }
 
-    fn terms(&self, process: &Process) -> Result<Vec<Term>> {
+    fn terms(&self, process: &Process, most: usize) -> Result<Vec<Term>> {
         let terms = |Stretch { sequence, frames }: Stretch| {
             let outcomes = self
                 .run_up(process, sequence, self.is_warm)?
                 .advance(self.held[sequence][frames].to_vec(), Wanted::Nothing)?;
             Ok(outcomes.into_iter().map(|outcome| outcome.term).collect())
         };
-        Ok(self.scored().into_par_iter().map(terms).collect::<Result<Vec<Vec<_>>>>()?.concat())
+        Ok(self.scored(most).into_par_iter().map(terms).collect::<Result<Vec<Vec<_>>>>()?.concat())
     }
 
     /// The usual variance of a held-out frame's remainder.
@@ -206,7 +208,8 @@ impl<'a> Trial<'a> {
             // The first frame has no past to be predicted from.
             Ok(strayed.split_off(usize::from(strayed.len() > 1)))
         };
-        let strayed = self.scored().into_par_iter().map(watch).collect::<Result<Vec<_>>>()?;
+        let strayed =
+            self.scored(self.most_scored()).into_par_iter().map(watch).collect::<Result<Vec<_>>>()?;
         Ok(Normal::new(&strayed.into_iter().flatten().collect::<Vec<_>>(), &self.projected.basis))
     }
 
@@ -222,7 +225,7 @@ impl<'a> Trial<'a> {
             &self.projected,
             &Summed::fit(sensed.series, &basis.units, &self.seen, &self.seen, settings, Budget::TRIAL)?,
         );
-        let terms = self.terms(&built.process)?;
+        let terms = self.terms(&built.process, self.most_scored())?;
         Ok(Tried {
             plan: Plan::new(
                 settings,
@@ -236,6 +239,28 @@ impl<'a> Trial<'a> {
             errors: OnceLock::new(),
             built,
         })
+    }
+
+    /// The factors on the charts' scatter, and on their noise if that `is_free`, that suit held-out frames best.
+    fn widening(&self, process: &Process, is_free: bool) -> Result<[f64; 2]> {
+        let evidence = |[scatter, noise]: [f64; 2]| {
+            // Sensors would explain a poor fit away as outliers, and take as long again.
+            let mut wider = Process { sensors: [].into(), ..process.clone() };
+            Arc::make_mut(&mut wider.atlas).widen(scatter, noise);
+            self.terms(&wider, MOST_SCORED_WIDE).map(|terms| mean_evidence(&terms))
+        };
+        let mut best = ([1.0; 2], evidence([1.0; 2])?);
+        for (which, step) in [(1, 3.0), (0, 2.0)].into_iter().skip(usize::from(!is_free)) {
+            for _ in 0..MOST_WIDENINGS {
+                let mut factors = best.0;
+                factors[which] *= step;
+                match evidence(factors)? {
+                    rival if rival > best.1 => best = (factors, rival),
+                    _ => break,
+                }
+            }
+        }
+        Ok(best.0)
     }
 
     pub fn attempt(&self, plan: Plan) -> Result<Tried> {
@@ -253,23 +278,11 @@ impl<'a> Trial<'a> {
         )?;
         let mut calibration = Calibration::new(self.remainder());
         built.calibrate(&calibration);
-        let mut terms = self.terms(&built.process)?;
-        let widenings =
-            [(1.0, 3.0), (2.0, 1.0)].into_iter().filter(|&(_, noise)| noise == 1.0 || plan.noise.is_none());
-        for (scatter, noise) in widenings.filter(|_| plan.update == crate::model::UpdateKind::Charts) {
-            for _ in 0..5 {
-                let mut wider = built.process.clone();
-                Arc::make_mut(&mut wider.atlas).widen(scatter, noise);
-                let rival = self.terms(&wider)?;
-                if mean_evidence(&rival) <= mean_evidence(&terms) {
-                    break;
-                }
-                terms = rival;
-                built.process = wider;
-                calibration.scatter *= scatter;
-                calibration.noise *= noise;
-            }
+        if plan.update == UpdateKind::Charts {
+            [calibration.scatter, calibration.noise] = self.widening(&built.process, plan.noise.is_none())?;
+            built.calibrate(&calibration);
         }
+        let terms = self.terms(&built.process, self.most_scored())?;
         let (freedom, gain) = best_freedom(&terms, calibration.freedom);
         calibration.freedom = freedom;
         Arc::make_mut(&mut built.process.atlas).freedom = freedom;
@@ -281,6 +294,14 @@ impl<'a> Trial<'a> {
             terms,
             errors: OnceLock::new(),
         })
+    }
+
+    /// The total variance that `process` gives a frame so many `steps` after the training frames.
+    pub fn expected_error(&self, process: &Process, steps: usize) -> Result<f64> {
+        let mut run = self.run_up(process, 0, true)?;
+        let mut ahead = run.ahead(PATHS);
+        let last = (0..steps).try_fold(Default::default(), |_, _| run.forecast(&mut ahead, &[]))?;
+        Ok(last.variances.sum() + last.noise.sum())
     }
 
     /// The squared error of a forecast of the `future` by `run`. Without a series' context, each

@@ -13,7 +13,6 @@ use crate::error::Result;
 use crate::generator::{Refined, Refiner};
 use crate::inference::{Charts, Direct, Estimate, Frame, Future, Iterated, Likelihood, Pass, Term};
 use crate::sensor::{Tracking, unwrap_angle};
-use crate::state_space::Step;
 
 /// The frames from which a smoother learns the level of the noise at its start.
 const WARM_UP: usize = 64;
@@ -209,9 +208,23 @@ impl Process {
         }
         self.add_inputs(&mut whole.coordinates, inputs);
         if !self.prior.groups().is_empty() {
+            self.leave_logarithms(&mut whole);
             whole.latent = self.project(&whole.coordinates);
         }
         Estimate { extra, ..whole }
+    }
+
+    /// Takes each channel that has a logarithmic scale back to its own.
+    fn leave_logarithms(&self, estimate: &mut Estimate) {
+        let scales = self.sensors.iter().enumerate().filter_map(|(i, sensor)| Some((i, sensor.logarithm?)));
+        for (i, scale) in scales {
+            let mean = estimate.coordinates[i];
+            let variances = [estimate.variances.get_mut(i), estimate.noise.get_mut(i)];
+            let stretch = scale.stretch(mean, variances.iter().flatten().map(|own| **own).sum());
+            variances.into_iter().flatten().for_each(|variance| *variance *= stretch * stretch);
+            estimate.factor.iter_mut().for_each(|factor| factor.row_mut(i).scale_mut(stretch));
+            estimate.coordinates[i] = scale.value(mean, self.atlas.charts[0].noise[i]);
+        }
     }
 
     fn add_inputs(&self, coordinates: &mut DVector<f64>, recent: &[f64]) {
@@ -229,6 +242,10 @@ impl Run {
             if let Some(([_, turn], value)) = sensor.angle.zip(frame.value(channel)) {
                 self.last[channel] = unwrap_angle(value, self.last[channel], turn);
                 frame.values[channel] = self.last[channel];
+            }
+            if let Some((scale, value)) = sensor.logarithm.zip(frame.value(channel)) {
+                frame.values[channel] = scale.apply(value);
+                frame.log_jacobian += scale.log_slope(value);
             }
         }
         self.process.inputs.iter().for_each(|inputs| inputs.take(&mut frame, &mut self.inputs));
@@ -285,18 +302,14 @@ impl Run {
     pub fn path(&self, temperature: f64, seed: u64) -> impl FnMut(&[f64]) -> DVector<f64> + use<> {
         let mut seeds = StdRng::seed_from_u64(seed);
         let mut parts: Vec<_> =
-            self.parts.iter().map(|part| part.pass.ensemble(1, temperature, seeds.random())).collect();
+            self.parts.iter().map(|part| part.pass.path(temperature, seeds.random())).collect();
         let process = self.process.clone();
         let mut recent = self.inputs.clone();
         move |inputs| {
             process.inputs.iter().for_each(|known| known.push(&mut recent, present(inputs)));
             let is_linear = process.atlas.is_linear();
-            let draws = parts.iter_mut().map(|(ensemble, index)| {
-                *index += 1;
-                let latent: DVector<f64> = ensemble
-                    .advance(&Step { index: *index - 1, length: 1.0, inputs: &recent })
-                    .column(0)
-                    .into();
+            let draws = parts.iter_mut().map(|draw| {
+                let latent = draw(&recent);
                 let coordinates = match process.prior.groups() {
                     [] if is_linear => {
                         process.atlas.charts[0].columns.columns(0, 1 + latent.len())

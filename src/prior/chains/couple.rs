@@ -6,10 +6,10 @@ use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
 use rustfft::num_complex::Complex64;
 
-use super::periodogram::{Bands, Changes, Transform, response};
+use super::periodogram::{Bands, Changes, Transform, changes_of, response};
 use super::seasons::{Line, remove_seasons};
 use super::whittle::{Dictionary, Fit};
-use super::{Chain, Chains, Shape};
+use super::{Chain, Chains, Role, Shape};
 use crate::error::Result;
 use crate::linalg::{cholesky, mul, mul_tr, rescaled, solve_cholesky, symmetric_eigen, tr_mul};
 
@@ -39,6 +39,8 @@ pub(crate) struct Known {
     /// The range in which the variance of its noise lies.
     pub least_noise: f64,
     pub most_noise: f64,
+    /// The rate at which its steps die away, if they do.
+    pub fading: Option<f64>,
 }
 
 /// One channel, fitted alone.
@@ -69,10 +71,7 @@ pub(crate) fn learn_chains(
     channels: &[(Known, Vec<Vec<f64>>)],
     periods: Option<&[f64]>,
 ) -> Result<Vec<Chains>> {
-    let difference =
-        |values: &Vec<f64>| values.windows(2).map(|pair| pair[1] - pair[0]).collect::<Vec<f64>>();
-    let mut changes: Vec<Changes> =
-        channels.iter().map(|(_, stretches)| stretches.iter().map(difference).collect()).collect();
+    let mut changes: Vec<Changes> = channels.iter().map(|(_, stretches)| changes_of(stretches)).collect();
     let transform = Transform::new(&changes[0], 1);
     let mean = |own: &Changes| own.iter().flatten().sum::<f64>() / transform.total as f64;
     let mut drifts = vec![0.0; channels.len()];
@@ -293,7 +292,7 @@ fn joined(members: &[&Single], dictionary: &Dictionary, transform: &Transform) -
     }
     let noise = parts[0].1.map_diagonal(|deviation| deviation * deviation);
     let chain = |(entry, loadings): (usize, DMatrix<f64>)| {
-        Some(Chain { shape: dictionary.shapes[entry]?, loadings, period: None, is_assumed: false })
+        Some(Chain { shape: dictionary.shapes[entry]?, loadings, period: None, role: Role::Learned })
     };
     let mut chains: Vec<Chain> =
         parts.into_iter().filter(|part| part.1.ncols() > 0).filter_map(chain).collect();
@@ -323,9 +322,15 @@ fn joined(members: &[&Single], dictionary: &Dictionary, transform: &Transform) -
                 shape: Shape { order: 1, rate, frequency: 0.0 },
                 loadings,
                 period: None,
-                is_assumed: true,
+                role: Role::Assumed,
             });
         }
+        chains.extend(single.known.fading.map(|rate| Chain {
+            shape: Shape { order: 1, rate, frequency: 0.0 },
+            loadings: alone(single.known.least_noise),
+            period: None,
+            role: Role::Steps,
+        }));
         for line in single.lines.iter().filter(|line| line.variance > 0.0) {
             let rate = (line.background.max(single.known.least_noise) / (memory * memory * line.variance))
                 .min(1.0 / transform.longest as f64);
@@ -334,7 +339,7 @@ fn joined(members: &[&Single], dictionary: &Dictionary, transform: &Transform) -
                 shape: Shape { order: 1, rate, frequency: line.frequency },
                 loadings,
                 period: Some(line.period),
-                is_assumed: true,
+                role: Role::Assumed,
             });
         }
     }

@@ -5,6 +5,7 @@
 
 mod couple;
 mod periodogram;
+mod scale;
 mod seasons;
 mod shape;
 mod whittle;
@@ -17,6 +18,7 @@ use rand::RngCore;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use couple::{Known, learn_chains};
+pub(crate) use scale::likeliest_logarithm;
 
 use self::shape::Shape;
 use crate::error::Result;
@@ -35,8 +37,18 @@ pub(crate) struct Chain {
     pub loadings: DMatrix<f64>,
     /// For a harmonic of a season that all but repeats, that season's period in steps.
     pub period: Option<f64>,
-    /// Whether it changes too little to be seen, so that its variance is assumed and not learned.
-    pub is_assumed: bool,
+    pub role: Role,
+}
+
+/// Where a chain's variance comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Role {
+    Learned,
+    /// It changes too little to be seen.
+    Assumed,
+    /// It takes one channel's steps in place of that channel's level, and has next to no noise of its own.
+    Steps,
 }
 
 /// Channels that inform each other.
@@ -56,12 +68,13 @@ pub(crate) struct Chains {
     usual: OnceLock<Usual>,
 }
 
-/// H, and the motion over a step of the usual length with a factor of its Q.
+/// H, the motion over a step of the usual length with a factor of its Q, and where each channel's steps go.
 #[derive(Clone, Debug)]
 struct Usual {
     readout: Sparse,
     motion: Arc<Motion>,
     factor: Sparse,
+    levels: Vec<(usize, f64)>,
 }
 
 impl Chains {
@@ -116,7 +129,13 @@ impl Chains {
                     readout.place(0, first, &chain.loadings.columns(copy, 1).into());
                 }
             }
+            let level = |i: usize| {
+                let weight = |chain: &Chain| chain.loadings.get((i, 0)).copied().unwrap_or(0.0);
+                let own = self.places().find(|(chain, _)| chain.role == Role::Steps && weight(chain) != 0.0);
+                own.map_or((i, 1.0), |(chain, place)| (place.start, weight(chain)))
+            };
             Usual {
+                levels: (0..self.levels.len()).map(level).collect(),
                 readout,
                 motion: self.motion(1.0),
                 factor: self.blocks(|shape| nearest_factor(&shape.noise(Some(1.0)))),
@@ -156,7 +175,7 @@ impl Transition for Chains {
     }
 
     fn breaks(&self) -> Breaks<'_> {
-        Breaks::Levels
+        Breaks::Levels(&self.usual().levels)
     }
 
     fn is_linear(&self) -> bool {

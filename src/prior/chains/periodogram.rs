@@ -12,6 +12,10 @@ use rustfft::{Fft, FftPlanner};
 /// A channel's changes, in each stretch of the recording.
 pub(super) type Changes = Vec<Vec<f64>>;
 
+pub(super) fn changes_of(stretches: &[Vec<f64>]) -> Changes {
+    stretches.iter().map(|values| values.windows(2).map(|pair| pair[1] - pair[0]).collect()).collect()
+}
+
 /// The factor by which taking changes multiplies a spectrum.
 pub(super) fn response(frequency: f64) -> f64 {
     4.0 * (0.5 * frequency).sin().powi(2)
@@ -60,6 +64,12 @@ impl Transform {
     /// The number of periodograms of the longest stretch that the whole is worth.
     pub fn repeats(&self) -> f64 {
         self.total as f64 / self.longest as f64
+    }
+
+    /// The mean of some `values` along the stretches, with the weight that a periodogram gives each moment.
+    pub fn mean(&self, values: &[Vec<f64>]) -> f64 {
+        let pairs = values.iter().zip(&self.windows).flat_map(|(values, window)| values.iter().zip(window));
+        pairs.map(|(value, weight)| value * weight * weight).sum()
     }
 
     /// The transform of each stretch.

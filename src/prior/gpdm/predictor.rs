@@ -9,8 +9,7 @@ use crate::error::{Error, Result};
 use crate::gaussian::factor::{add_product, place, squared_row_lengths};
 use crate::gaussian::{Conditional, Gaussian, SigmaRule, check_matrix};
 use crate::linalg::{
-    cholesky, exp_in_place, farthest_points, mul, mul_tr, outer, side_by_side, solve_cholesky, solve_lower,
-    tr_mul, vectorised, view,
+    cholesky, exp_in_place, mul, mul_tr, outer, solve_cholesky, solve_lower, tr_mul, vectorised, view,
 };
 use crate::progress::Progress;
 use crate::state_space::Dynamics;
@@ -217,24 +216,12 @@ impl Gpdm {
         Self { noise: factor / self.prior.kernel.noise.sqrt(), ..self }
     }
 
-    /// The same dynamics, with up to `most` anchors in all and a reach that hugs the `paths`. Smoothed
-    /// paths show nothing of what happens beside them, and a wide kernel needs few inducing points.
-    pub(crate) fn hugging(mut self, paths: &[DMatrix<f64>], most: usize) -> Self {
-        let prior = &self.prior;
-        let (m, p) = self.inducing.shape();
-        let places = prior.places(paths);
-        let states =
-            DMatrix::from_fn(p, places.len(), |i, k| prior.entry(&paths[places[k].0], places[k].1, i));
-        let scaled = DMatrix::from_fn(p, places.len(), |i, k| {
-            prior.input(i, |j| states[(j, k)]) * prior.kernel.sharpness[i].sqrt()
-        });
-        let (added, radius) = farthest_points(&scaled, most.saturating_sub(m).max(m).min(places.len()));
-        self.anchors = side_by_side([&self.anchors, &states.select_columns(&added)]);
-        self.inducing =
-            side_by_side([&self.inducing.transpose(), &scaled.select_columns(&added)]).transpose();
-        self.weights = self.weights.insert_columns(m, added.len(), 0.0);
-        self.explained = self.explained.insert_columns(m, added.len(), 0.0).insert_rows(m, added.len(), 0.0);
-        Self { reach: self.reach.min(4.0 * radius + 1e-12), ..self }
+    /// The state at each step of some `paths`, as columns.
+    pub(super) fn states(&self, paths: &[DMatrix<f64>]) -> DMatrix<f64> {
+        let places = self.prior.places(paths);
+        DMatrix::from_fn(self.start.dim(), places.len(), |i, k| {
+            self.prior.entry(&paths[places[k].0], places[k].1, i)
+        })
     }
 
     /// The mean successors of the `states`, as columns, under these `known` inputs; and for the first

@@ -1,17 +1,21 @@
-//! The one forward pass and the one backward pass, over any belief and any likelihood.
+//! The one forward pass, over any belief and any likelihood.
 //!
 //! A surprising frame may hold outliers, a step in the signal, a restart, or the start of louder
 //! noise. The pass follows each account as a branch until later frames tell them apart. Every branch
 //! is a term of one mixture, so the evidence is a true density, less the terms that are dropped.
 
-use nalgebra::{DMatrix, DVector};
-use rand::prelude::*;
+mod backward;
+mod future;
 
-use super::belief::{Belief, Covariance, Ensemble, Estimate, Likelihood, Moments, Reading, Record};
-use super::recursion::{Backward, Smoothing};
+use nalgebra::DVector;
+
+pub(crate) use backward::Gradient;
+pub(crate) use future::Future;
+
+use super::belief::{Belief, Estimate, Likelihood, Reading, Record};
 use crate::basis::{Measurement, Visibility};
 use crate::error::{Error, Result};
-use crate::linalg::{Sparse, inverse_and_log_determinant, log_sum_exp};
+use crate::linalg::log_sum_exp;
 use crate::sensor::{Explanation, Residual, Tracking};
 use crate::state_space::Step;
 
@@ -469,115 +473,6 @@ impl Pass {
             self.tracking(),
         ))
     }
-
-    /// The steps of the best branch, in order.
-    pub fn history(&self) -> Vec<&Node> {
-        history(self.nodes.as_deref(), self.branches[0].node)
-    }
-
-    /// Each of the `frames` that a recorded pass has taken in, given all of them.
-    pub fn smooth<'a>(
-        &mut self,
-        frames: impl Iterator<Item = Frame<'a>>,
-        with_variances: bool,
-    ) -> Result<Vec<Estimate>> {
-        let likelihood = &mut self.likelihood;
-        let history = history(self.nodes.as_deref(), self.branches[0].node);
-        let records: Vec<&Record> = history.iter().map(|node| &node.record).collect();
-        let path = self.branches[0].belief.smooth(&records, with_variances || likelihood.is_curved());
-        let framed = history
-            .iter()
-            .zip(&path)
-            .filter_map(|(node, posterior)| Some((&node.record, node.account.as_ref()?, posterior)));
-        let estimate = |((record, account, posterior), frame): ((&Record, &Account, &Moments), Frame)| {
-            let values = without_gross(frame.values, &account.visibility);
-            let reading = Reading {
-                values: &values,
-                visibility: &account.visibility,
-                extra: frame.extra,
-                volatility: None,
-            };
-            let estimate = likelihood.estimate(
-                posterior,
-                &|| without_own_frame(record, posterior),
-                &reading,
-                with_variances,
-            )?;
-            Ok(through_sensor(estimate, account.tracking.as_ref()))
-        };
-        framed.zip(frames).map(estimate).collect()
-    }
-
-    /// The gradient of the log evidence at each step of a recorded pass, from the last to the first.
-    pub fn gradients(&self, readout: &Sparse, mut visit: impl FnMut(Gradient)) {
-        let mut backward = Backward::new(readout, 1, true);
-        for node in self.history().into_iter().rev() {
-            let smoothing = backward.step(&node.record, node.record.scores());
-            let Some(information) = &backward.information else { continue };
-            visit(Gradient { node, score: backward.score.as_slice(), information, smoothing });
-        }
-    }
-
-    /// Draws of the present state, and the number of the next step.
-    pub fn ensemble(&self, count: usize, temperature: f64, seed: u64) -> (Box<dyn Ensemble>, usize) {
-        (self.branches[0].belief.ensemble(count, temperature, StdRng::seed_from_u64(seed)), self.steps)
-    }
-
-    /// What follows the frames so far. Where it has no closed form, so many `paths` stand for it.
-    pub fn future(&self, paths: usize) -> Future {
-        let belief = &self.branches[0].belief;
-        let is_exact = belief.is_linear() && !self.likelihood.is_curved();
-        Future {
-            draws: (!is_exact).then(|| self.ensemble(paths, 1.0, 1).0),
-            belief: belief.boxed(),
-            tracking: self.tracking().cloned(),
-            rng: StdRng::seed_from_u64(0),
-            taken: 0,
-        }
-    }
-
-    /// The next frame of a `future` of this pass.
-    pub fn ahead(&mut self, future: &mut Future, inputs: &[f64]) -> Result<Estimate> {
-        let step = Step { index: self.steps + future.taken, length: 1.0, inputs };
-        let estimate = match &mut future.draws {
-            Some(draws) => {
-                self.likelihood.of_draws(step.index + 1, &draws.advance(&step), &mut future.rng)?
-            }
-            None => {
-                future.belief.predict(&step)?;
-                self.expected_by(&*future.belief)?
-            }
-        };
-        let estimate = through_sensor(estimate, future.tracking.as_ref());
-        future.taken += 1;
-        future.tracking.iter_mut().for_each(|tracking| tracking.fade(future.taken));
-        Ok(estimate)
-    }
-}
-
-/// The frames after those that a pass has seen.
-pub(crate) struct Future {
-    belief: Box<dyn Belief>,
-    draws: Option<Box<dyn Ensemble>>,
-    tracking: Option<Tracking>,
-    rng: StdRng,
-    taken: usize,
-}
-
-/// The gradient of the log evidence by one step's predicted state, and its negative Hessian.
-pub(crate) struct Gradient<'a> {
-    pub node: &'a Node,
-    pub score: &'a [f64],
-    pub information: &'a DMatrix<f64>,
-    pub smoothing: Smoothing,
-}
-
-fn history(nodes: Option<&[Node]>, last: Option<usize>) -> Vec<&Node> {
-    let nodes = nodes.unwrap_or_default();
-    let indices = std::iter::successors(last, |&index| nodes[index].parent);
-    let mut history: Vec<&Node> = indices.map(|index| &nodes[index]).collect();
-    history.reverse();
-    history
 }
 
 /// A value of no weight must not reach a sum, where its size could drown the others.
@@ -602,28 +497,4 @@ fn through_sensor(mut estimate: Estimate, tracking: Option<&Tracking>) -> Estima
         estimate.noise[channel] *= volatility * tracking.noise_of(channel, estimate.coordinates[channel]);
     }
     estimate
-}
-
-/// The latents given every frame but their own: predicted × smoothed / filtered. Where rounding
-/// spoils the division, the prediction is a safe stand-in.
-fn without_own_frame(record: &Record, smoothed: &Moments) -> Moments {
-    let Some(message) = &record.message else { return smoothed.clone() };
-    let divide = || {
-        let dim = smoothed.mean.len();
-        let mut precision = DMatrix::zeros(dim, dim);
-        let mut information = DVector::zeros(dim);
-        for (belief, sign) in
-            [(&record.predicted, 1.0), (smoothed, 1.0), (&record.predicted.given(message, true), -1.0)]
-        {
-            let own = inverse_and_log_determinant(belief.covariance.matrix.clone())?.0 * sign;
-            information += &own * (&belief.mean - &smoothed.mean);
-            precision += own;
-        }
-        let covariance = inverse_and_log_determinant(precision)?.0;
-        Ok::<_, Error>(Moments {
-            mean: &smoothed.mean + &covariance * information,
-            covariance: Covariance::new(covariance),
-        })
-    };
-    divide().unwrap_or_else(|_| record.predicted.clone())
 }

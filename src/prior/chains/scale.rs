@@ -1,0 +1,46 @@
+//! Whether a channel's chains add, or multiply: Box and Cox's test, with the spectrum left free.
+//!
+//! The log variance of a stationary signal's innovations is the mean of its log spectrum (Kolmogorov).
+//! So one periodogram gives the likelihood of each scale, whatever the dynamics are.
+
+use super::periodogram::{Transform, changes_of};
+use crate::sensor::Logarithm;
+
+/// How far below the least value an origin may lie, in units of the mean's height above that value.
+const DEPTHS: [f64; 6] = [0.05, 0.12, 0.3, 0.7, 1.5, 3.0];
+/// The nats that a logarithm must gain, in each row and in all: from a channel's zero, which is as
+/// natural a scale as the channel's own, and from an origin that was searched for.
+const NATURAL: [f64; 2] = [0.01, 1.0];
+const SEARCHED: [f64; 2] = [0.08, 10.0];
+/// A channel that rests at its least value for this share of the time has a floor. Any scale that
+/// stretches the floor would seem to gain.
+const RESTING: f64 = 0.02;
+
+/// The logarithmic scale on which a channel's complete `stretches` are clearly likelier than on their
+/// own, if there is one. Its origin is the channel's `zero`, or lies somewhere below its values.
+pub(crate) fn likeliest_logarithm(stretches: &[Vec<f64>], zero: f64) -> Option<Logarithm> {
+    let values = stretches.concat();
+    let rows = values.len() as f64;
+    let least = values.iter().copied().fold(f64::INFINITY, f64::min);
+    if values.iter().filter(|&&value| value == least).count() as f64 > 1.0 + RESTING * rows {
+        return None;
+    }
+    let transform = Transform::new(&changes_of(stretches), 1);
+    let mapped = |map: &dyn Fn(f64) -> f64| -> Vec<Vec<f64>> {
+        stretches.iter().map(|values| values.iter().map(|&value| map(value)).collect()).collect()
+    };
+    let cost = |stretches: &[Vec<f64>]| {
+        let power = transform.power(&changes_of(stretches));
+        0.5 * power.iter().map(|power| power.ln()).sum::<f64>() / power.len() as f64
+    };
+    let plain = cost(stretches);
+    let gain = |(origin, [each, in_all]): (f64, [f64; 2])| {
+        let scale = Logarithm::new(origin, &values);
+        let jacobian = transform.mean(&mapped(&|value| scale.log_slope(value)));
+        (plain - cost(&mapped(&|value| scale.apply(value))) + jacobian - each.max(in_all / rows), scale)
+    };
+    let mean = values.iter().sum::<f64>() / rows;
+    let origins = DEPTHS.map(|depth| (least - depth * (mean - least), SEARCHED));
+    let gains = origins.into_iter().chain([(zero, NATURAL)]).filter(|own| own.0 < least).map(gain);
+    gains.filter(|own| own.0 > 0.0).max_by(|a, b| a.0.total_cmp(&b.0)).map(|best| best.1)
+}
