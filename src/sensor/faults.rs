@@ -94,15 +94,17 @@ impl Steps {
             spans.map(|span| runs(span).map(|run| (run[span - 1] - run[0]).powi(2)).sum::<f64>())
         };
         let whole = change(&stretches);
-        // The greater share of the change that the steps leave. Fading steps must leave only half as much.
+        // The greater share of the change that the steps leave.
         let left = |fading: Option<f64>| {
             let left = change(&Self::at(&stretches, &times, fading).steady);
-            ((left[0] / whole[0]).max(left[1] / whole[1]) * if fading.is_some() { 2.0 } else { 1.0 }, fading)
+            ((left[0] / whole[0]).max(left[1] / whole[1]), fading)
         };
         let rates = std::iter::successors(Some(1.0 / REACH as f64), |rate| Some(rate / 1.15));
         let rates = rates.take_while(|rate| rate * spans[1] as f64 > 0.5).map(Some);
-        match rates.chain([None]).map(left).min_by(|a, b| a.0.total_cmp(&b.0)) {
-            Some((share, fading)) if share < 0.5 => Self::at(&stretches, &times, fading),
+        let staying = left(None);
+        let fading = rates.map(left).min_by(|a, b| a.0.total_cmp(&b.0));
+        match fading.filter(|fading| fading.0 < 0.5 * staying.0).unwrap_or(staying) {
+            (share, fading) if share < 0.5 => Self::at(&stretches, &times, fading),
             _ => Self { sizes: Vec::new(), fading: None, steady: stretches },
         }
     }

@@ -37,7 +37,7 @@ impl Projected {
         Self::of_coordinates(basis, coordinates)
     }
 
-    pub fn of_coordinates(basis: Basis, coordinates: Vec<DMatrix<f64>>) -> Self {
+    fn of_coordinates(basis: Basis, coordinates: Vec<DMatrix<f64>>) -> Self {
         Self {
             principal: coordinates.iter().map(|stretch| basis.principal(stretch)).collect(),
             coordinates,
@@ -188,6 +188,25 @@ impl Built {
             map.realign(&projected.principal, &latents)?;
         }
         Self::around(projected, plan, Map::Tuned(map), &latents, sensed, progress)
+    }
+
+    /// Successors of a noisy series. They would replay its noise, so `chains` take that out of the
+    /// stretches as they were `seen`, and hand it to the sensors.
+    pub(super) fn replaying(
+        basis: &Basis,
+        seen: &[Sequence],
+        chains: &Summed,
+        plan: &Plan,
+        sensed: &Sensed,
+    ) -> Result<Self> {
+        let quiet = Progress::default();
+        let clean = Projected::of_coordinates(basis.clone(), chains.denoised(&basis.units, seen)?);
+        let map = InverseMap::fit(&clean.principal, &plan.recipe, &quiet)?;
+        let mut built = Self::new(&clean, plan, map, Some(sensed), &quiet)?;
+        if plan.noise.is_none() {
+            Arc::make_mut(&mut built.process.atlas).charts[0].noise += chains.noise();
+        }
+        Ok(built)
     }
 
     /// The dynamics and ĝ for the `latents` that `map` gives.

@@ -15,10 +15,6 @@ mod series;
 mod training;
 mod trial;
 
-use std::sync::Arc;
-
-use nalgebra::DVector;
-
 pub(crate) use embed::embed;
 pub(crate) use training::{Training, checked, compact};
 
@@ -175,23 +171,6 @@ impl Fitting<'_> {
         within_limits(&Training::new(&series.sequences, true)?, &quiet, self.goal)
     }
 
-    /// Makes the `projected` frames fit to be replayed by successors, and gives the variance of the noise
-    /// that was taken out of each channel. Where a sensor shows no noise, its spikes too are what happened.
-    fn for_replay(&mut self, series: &Series, projected: &mut Projected) -> Result<Option<DVector<f64>>> {
-        if is_noisy(&projected.coordinates) {
-            let chains = self.chains(series)?;
-            let clean = chains.denoised(&self.prepared.units, &self.kept.seen)?;
-            *projected = Projected::of_coordinates(projected.basis.clone(), clean);
-            return Ok(Some(chains.noise()));
-        }
-        if missing_share(&self.kept.seen) <= FEW_GAPS {
-            self.kept = self.as_given(series)?;
-            self.prepared.replace(&self.kept.filled);
-            *projected = self.prepared.projected(MOST_COORDINATES)?;
-        }
-        Ok(None)
-    }
-
     fn build_chains(&mut self, series: &Series, projected: &Projected) -> Result<(Built, Settings)> {
         let rank = projected.basis.rank();
         if self.settings.dim.is_some_and(|dim| dim != rank) {
@@ -214,20 +193,31 @@ impl Fitting<'_> {
     ) -> Result<(Built, Settings)> {
         let progress = &self.settings.progress;
         let Plan { recipe, dynamics, order, .. } = *plan;
-        let removed = match (dynamics, self.sensed.as_ref().map(|sensed| sensed.series)) {
-            (Some(DynamicsKind::Chains), Some(series)) => return self.build_chains(series, projected),
-            (Some(DynamicsKind::Successors), Some(series)) => self.for_replay(series, projected)?,
-            _ => None,
+        let replays = dynamics == Some(DynamicsKind::Successors);
+        let mut built = match self.sensed.clone() {
+            Some(sensed) if dynamics == Some(DynamicsKind::Chains) => {
+                return self.build_chains(sensed.series, projected);
+            }
+            Some(sensed) if replays && is_noisy(&projected.coordinates) => {
+                let chains = self.chains(sensed.series)?;
+                Built::replaying(&projected.basis, &self.kept.seen, &chains, plan, &sensed)?
+            }
+            sensed => {
+                // Successors keep what happened. Where a sensor shows no noise, its spikes happened too.
+                if let Some(sensed) = sensed.as_ref().filter(|_| replays && self.chains.is_none()) {
+                    self.kept = self.as_given(sensed.series)?;
+                    self.prepared.replace(&self.kept.filled);
+                    *projected = self.prepared.projected(MOST_COORDINATES)?;
+                }
+                // A kernel learns from every frame. Principal components are settled by far fewer than are kept.
+                let source = if recipe.lambda.is_finite() { &self.all } else { &self.kept };
+                let map =
+                    InverseMap::fit(&projected.inputs(&source.filled, recipe.components), &recipe, progress)?;
+                Built::new(projected, plan, map, sensed.as_ref(), progress)?
+            }
         };
-        // A kernel learns from every frame. Principal components are settled by far fewer than are kept.
-        let source = if recipe.lambda.is_finite() { &self.all } else { &self.kept };
-        let map = InverseMap::fit(&projected.inputs(&source.filled, recipe.components), &recipe, progress)?;
-        let mut built = Built::new(projected, plan, map, self.sensed.as_ref(), progress)?;
         built.calibrate(calibration);
-        if let Some(noise) = removed.filter(|_| plan.noise.is_none()) {
-            Arc::make_mut(&mut built.process.atlas).charts[0].noise += noise;
-        }
-        let order = (dynamics != Some(DynamicsKind::Successors)).then_some(order);
+        let order = (!replays).then_some(order);
         Ok((built, Settings { dynamics, order, ..self.settings.with_recipe(&recipe, self.prepared.scaling) }))
     }
 

@@ -243,7 +243,11 @@ pub(crate) fn select(trial: &Trial, settings: &Settings, is_video: bool) -> Resu
     {
         return Ok(best);
     }
-    let Ok(rival) = flat(trial, settings, DynamicsKind::Successors) else { return Ok(best) };
+    let Ok(mut rival) = flat(trial, settings, DynamicsKind::Successors) else { return Ok(best) };
+    // Taking the noise out costs a pass of chains over every row, and successors of a model's own paths seldom beat it.
+    if best.plan.dynamics != Some(DynamicsKind::Chains) {
+        rival = trial.denoised(rival)?;
+    }
     progress.check()?;
     if is_video {
         // Only successors keep a video's motion alive, so there they need not forecast better to win.

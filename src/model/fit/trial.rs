@@ -18,7 +18,7 @@ use crate::linalg::{evenly_spaced, quantile};
 use crate::model::novelty::{Normal, Watch};
 use crate::model::process::{Process, Purpose, Run, Wanted};
 use crate::model::{DynamicsKind, Settings, UpdateKind};
-use crate::prior::lag;
+use crate::prior::{is_noisy, lag};
 use crate::progress::Progress;
 use crate::sensor::unwrap_angle;
 use crate::sequence::stretches::{Stretch, representative, split, split_at_ends, spread_out};
@@ -44,8 +44,9 @@ pub(crate) struct Trial<'a> {
     held: Vec<Vec<Measurement>>,
     reduced: Vec<Reduced>,
     pub(super) sensed: Option<Sensed<'a>>,
-    /// Of a series: the training stretches with their gaps, and the frames before each held-out end.
+    /// Of a series: the training stretches with their gaps, their chains once tried, and the frames before each held-out end.
     seen: Vec<Sequence>,
+    chains: OnceLock<Summed>,
     contexts: Vec<Vec<Measurement>>,
     /// Whether evidence is measured with that context, as suits smoothing the series itself.
     pub is_warm: bool,
@@ -118,6 +119,7 @@ impl<'a> Trial<'a> {
             reduced: held,
             sensed: None,
             seen: Vec::new(),
+            chains: OnceLock::new(),
             is_warm: false,
             projected,
         };
@@ -221,10 +223,9 @@ impl<'a> Trial<'a> {
     /// A sum of chains, for a series.
     pub(super) fn attempt_chains(&self, sensed: &Sensed, settings: &Settings) -> Result<Tried> {
         let basis = &self.projected.basis;
-        let built = Built::of_chains(
-            &self.projected,
-            &Summed::fit(sensed.series, &basis.units, &self.seen, &self.seen, settings, Budget::TRIAL)?,
-        );
+        let chains =
+            Summed::fit(sensed.series, &basis.units, &self.seen, &self.seen, settings, Budget::TRIAL)?;
+        let built = Built::of_chains(&self.projected, self.chains.get_or_init(|| chains));
         let terms = self.terms(&built.process, self.most_scored())?;
         Ok(Tried {
             plan: Plan::new(
@@ -269,13 +270,25 @@ impl<'a> Trial<'a> {
 
     /// As [`attempt`](Self::attempt), with f already fitted.
     pub fn attempt_with(&self, plan: Plan, map: InverseMap) -> Result<Tried> {
-        let mut built = Built::new(
-            &self.projected,
-            &Plan { is_trial: true, ..plan },
-            map,
-            self.sensed.as_ref(),
-            &Progress::default(),
-        )?;
+        let rough = Plan { is_trial: true, ..plan };
+        self.judged(
+            plan,
+            Built::new(&self.projected, &rough, map, self.sensed.as_ref(), &Progress::default())?,
+        )
+    }
+
+    /// The same `successors`, of a noisy series without its noise.
+    pub(super) fn denoised(&self, successors: Tried) -> Result<Tried> {
+        let plan = successors.plan;
+        match self.sensed.as_ref().zip(self.chains.get()).filter(|_| is_noisy(&self.projected.coordinates)) {
+            Some((sensed, chains)) => {
+                self.judged(plan, Built::replaying(&self.projected.basis, &self.seen, chains, &plan, sensed)?)
+            }
+            None => Ok(successors),
+        }
+    }
+
+    fn judged(&self, plan: Plan, mut built: Built) -> Result<Tried> {
         let mut calibration = Calibration::new(self.remainder());
         built.calibrate(&calibration);
         if plan.update == UpdateKind::Charts {

@@ -39,8 +39,17 @@ pub(crate) fn likeliest_logarithm(stretches: &[Vec<f64>], zero: f64) -> Option<L
         let jacobian = transform.mean(&mapped(&|value| scale.log_slope(value)));
         (plain - cost(&mapped(&|value| scale.apply(value))) + jacobian - each.max(in_all / rows), scale)
     };
+    // A logarithm also shrinks rare leaps, which a Gaussian likelihood prizes. Typical roughness must fall too.
+    let roughness = |stretches: &[Vec<f64>]| {
+        changes_of(&changes_of(stretches)).iter().flatten().map(|bend| bend.abs()).sum::<f64>()
+    };
+    let is_smoother =
+        |scale: &Logarithm| roughness(&mapped(&|value| scale.apply(value))) < roughness(stretches);
     let mean = values.iter().sum::<f64>() / rows;
     let origins = DEPTHS.map(|depth| (least - depth * (mean - least), SEARCHED));
     let gains = origins.into_iter().chain([(zero, NATURAL)]).filter(|own| own.0 < least).map(gain);
-    gains.filter(|own| own.0 > 0.0).max_by(|a, b| a.0.total_cmp(&b.0)).map(|best| best.1)
+    gains
+        .filter(|own| own.0 > 0.0 && is_smoother(&own.1))
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|best| best.1)
 }

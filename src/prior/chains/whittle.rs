@@ -3,6 +3,7 @@
 //! With B the chains' spectra, v their variances and I the periodogram, the cost is Σ n (ln S + I/S) for
 //! S = Bv. Fisher scoring makes each step a least squares problem in v ≥ 0, with weights n/S².
 
+use std::collections::BTreeSet;
 use std::f64::consts::PI;
 use std::iter::successors;
 
@@ -18,6 +19,10 @@ const STATE_COST: f64 = 0.5;
 /// The nats that a shape must gain for having been searched for.
 const SEARCH_COST: f64 = 5.0;
 const MOST_SEARCHED: usize = 8;
+/// A level that seems to come back fewer times than this may be a random walk that did so by chance.
+/// Mistaking one is costly far ahead, so the return must gain so many nats.
+const FEW_RETURNS: f64 = 64.0;
+const RETURN_COST: f64 = 2.0;
 
 /// The shapes on offer, and the spectrum of each in some bands. White noise has no shape.
 pub(super) struct Dictionary {
@@ -27,6 +32,9 @@ pub(super) struct Dictionary {
     /// The shapes from here on are trends, very smooth levels and resonators at any frequency. They
     /// extrapolate boldly, and enough of them could draw any spectrum, so each must prove itself.
     searched: usize,
+    /// The entry that stands for a random walk, and the longest stretch.
+    walk: usize,
+    longest: f64,
 }
 
 /// Entries of a dictionary with their variances.
@@ -47,6 +55,7 @@ impl Dictionary {
         // The slowest stands for a random walk.
         let mut shapes: Vec<Shape> =
             ladder(1.0, 3.0, 0.5 * longest).chain([4.0 * longest]).map(level(1)).collect();
+        let walk = shapes.len();
         shapes.extend(ladder(1.0, 2.5, longest / 16.0).map(level(2)));
         for &frequency in peaks {
             shapes.extend(ladder(4.0 / frequency, 3.0, longest / 6.0).map(|time| Shape {
@@ -72,6 +81,8 @@ impl Dictionary {
             shapes: [None].into_iter().chain(shapes.into_iter().map(Some)).collect(),
             spectra,
             searched,
+            walk,
+            longest,
         }
     }
 
@@ -162,6 +173,22 @@ impl Dictionary {
             entries.push(entry);
             best = rival;
         }
+        let best = self.pruned(best, power, trust);
+        let returns = |&entry: &usize| {
+            let is_slow = |shape: Shape| shape.frequency == 0.0 && shape.rate * self.longest < FEW_RETURNS;
+            entry != self.walk && entry < self.searched && self.shapes[entry].is_some_and(is_slow)
+        };
+        if !best.parts.iter().any(|part| returns(&part.0)) {
+            return best;
+        }
+        let rest = best.parts.iter().map(|part| part.0).filter(|entry| !returns(entry));
+        let entries: Vec<usize> = BTreeSet::from_iter(rest.chain([0, self.walk])).into_iter().collect();
+        let walking = self.pruned(self.solve(&entries, power, &best.spectrum, trust, 6), power, trust);
+        if walking.cost < best.cost + RETURN_COST { walking } else { best }
+    }
+
+    /// The `best` fit so far, less the parts that do not earn their price.
+    fn pruned(&self, mut best: Fit, power: &[f64], trust: f64) -> Fit {
         loop {
             let without = |&(dropped, _): &(usize, f64)| {
                 let rest =
