@@ -142,23 +142,49 @@ def seasons(_: Bench) -> None:
 
     rng = np.random.default_rng(0)
     hours = np.arange(13 * 168)
-    day = np.exp(1.5 * np.sin(2 * np.pi * hours / 24))
-    truth = day + np.sin(2 * np.pi * hours / 168) + np.cumsum(0.01 * rng.standard_normal(len(hours)))
-    past = (truth + 0.3 * rng.standard_normal(len(hours)))[:-168]
+    cycles = np.exp(1.5 * np.sin(2 * np.pi * hours / 24)) + np.sin(2 * np.pi * hours / 168)
+    # One week of a random walk is mostly luck, so the error is a mean over several series.
+    truths = cycles + np.cumsum(0.01 * rng.standard_normal((8, len(hours))), axis=1)
+    pasts = (truths + 0.3 * rng.standard_normal(truths.shape))[:, :-168]
     harmonics = [{"period": 24, "harmonics": 4}, {"period": 168, "harmonics": 2}]
 
-    def components() -> Any:
+    def components(past: Array) -> Any:
         return UnobservedComponents(past, "llevel", freq_seasonal=harmonics).fit(disp=False).forecast(168)
 
-    def decomposed() -> Any:
+    def decomposed(past: Array) -> Any:
         return MSTL([24, 168], AutoETS(model="ZZN")).forecast(past, 168)["mean"]
 
-    ours, found = at_best(lambda: framefold.fit(past).forecast(past, 168).mean)
+    def race(forecast: Callable[[Array], Any]) -> tuple[float, float]:
+        seconds, guesses = at_best(lambda: [np.ravel(forecast(past)) for past in pasts])
+        return seconds / len(pasts), float(np.mean((guesses - truths[:, -168:]) ** 2))
+
+    ours, our_error = race(lambda past: framefold.fit(past).forecast(past, 168).mean)
     for peer, work in (("statsmodels UnobservedComponents", components), ("statsforecast MSTL", decomposed)):
-        theirs, result = at_best(work)
-        errors = [np.mean((np.ravel(guess) - truth[-168:]) ** 2) for guess in (found, result)]
-        quality = "MSE {:.4f} against {:.4f}".format(*errors)
+        theirs, error = race(work)
+        quality = f"MSE {our_error:.4f} against {error:.4f}"
         row("Seasonal forecast, 2,016 rows", f"{peer}, told the periods", ours, theirs, quality=quality)
+
+
+def unscented_under(regression: Any, frames: Array, noise: float) -> Callable[[], Any]:
+    """dynamax's compiled unscented smoother, whose steps are the mean of a GPy linear + RBF `regression`."""
+    import jax
+    import jax.numpy as jnp
+    from dynamax.nonlinear_gaussian_ssm import ParamsNLGSSM, UKFHyperParams, unscented_kalman_smoother
+
+    # The weights of close inducing points cancel, which single precision cannot follow.
+    jax.config.update("jax_enable_x64", True)
+    linear, rbf = regression.kern.parts
+    parts = regression.Z, regression.posterior.woodbury_vector, linear.variances, rbf.variance, rbf.lengthscale
+    centres, weights, slope, height, widths = (jnp.asarray(np.asarray(part)) for part in parts)
+
+    def step(state: Any) -> Any:
+        radial = jnp.exp(-0.5 * (((centres - state) / widths) ** 2).sum(1))
+        return state + (slope * (centres @ state) + height * radial) @ weights
+
+    identity = jnp.eye(frames.shape[1])
+    model = ParamsNLGSSM(frames[0], identity, step, 1e-4 * identity, lambda state: state, noise**2 * identity)
+    compiled = jax.jit(lambda frames: unscented_kalman_smoother(model, frames, UKFHyperParams()).smoothed_means)
+    return lambda: jax.block_until_ready(compiled(frames))
 
 
 def attractor(_: Bench) -> None:
@@ -189,6 +215,12 @@ def attractor(_: Bench) -> None:
     errors = [np.sqrt(np.mean((guess - truth[starts[:, None] + np.arange(30)]) ** 2)) for guess in guesses]
     quality = "forecast error {:.3f} against {:.3f}".format(*errors)
     row("Learning the Lorenz flow, 3,000 rows", "GPy sparse regression", ours, theirs, quality=quality)
+
+    smooth = unscented_under(peer, seen[3000:], 0.05)
+    (ours, found), (theirs, result) = at_best(partial(model.smooth, seen[3000:])), at_best(smooth)
+    errors = [np.sqrt(np.mean((guess - truth[3000:]) ** 2)) for guess in (found.mean, np.asarray(result))]
+    quality = "error {:.3f} against {:.3f}".format(*errors)
+    row("Smoothing it, 2,000 rows", "dynamax, with GPy's mean and told the noise", ours, theirs, quality=quality)
 
 
 def denoising(bench: Bench) -> None:

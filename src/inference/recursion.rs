@@ -39,7 +39,7 @@ pub(super) struct Riccati {
 
 impl Riccati {
     pub fn new(state: DMatrix<f64>, readout: &Sparse, motion: Option<Arc<Motion>>) -> Self {
-        let cross = readout.right(&state, false);
+        let cross = readout.right(&state);
         let latent = Covariance::new(readout.times(&cross));
         Self {
             state: Arc::new(state),
@@ -86,7 +86,8 @@ impl Riccati {
 /// The gradient r of the log evidence of later frames by a predicted state, and its negative Hessian N.
 /// Several paths that share their covariances each have a column of r.
 pub(crate) struct Backward<'a> {
-    readout: &'a Sparse,
+    /// Hᵀ.
+    readers: DMatrix<f64>,
     pub score: DMatrix<f64>,
     pub information: Option<DMatrix<f64>>,
     /// The last record, and what it gave once N had stopped changing.
@@ -105,10 +106,11 @@ pub(crate) struct Smoothing {
 }
 
 impl<'a> Backward<'a> {
-    pub fn new(readout: &'a Sparse, paths: usize, with_covariance: bool) -> Self {
+    pub fn new(readout: &Sparse, paths: usize, with_covariance: bool) -> Self {
         let size = readout.shape.1;
         let information = with_covariance.then(|| DMatrix::zeros(size, size));
-        Self { readout, score: DMatrix::zeros(size, paths), information, last: None, settled: None }
+        let readers = readout.right(&DMatrix::identity(size, size));
+        Self { readers, score: DMatrix::zeros(size, paths), information, last: None, settled: None }
     }
 
     /// Steps back to `record`, whose frame gives each path these `scores`.
@@ -124,7 +126,7 @@ impl<'a> Backward<'a> {
         if let Some(message) = &record.message {
             add_outer_product(&mut score, -1.0, &message.information, &shift.transpose());
             shift += mul(&record.predicted.covariance.matrix, &score);
-            self.score += self.readout.transposed_times(&score);
+            self.score += mul(&self.readers, &score);
         }
         let information =
             |record: &Record| record.message.as_ref().map(|message| message.information.clone());
@@ -162,12 +164,9 @@ impl<'a> Backward<'a> {
                 let own = information + mul(information, &mul(&later, information));
                 let kept = DMatrix::identity(prior.nrows(), prior.nrows()) - mul(prior, information);
                 let covariance = mul(&kept, &(prior - mul(&later, &kept.transpose())));
-                let half = self.readout.transposed_times(&own) * 0.5 - mul(&reach, information);
-                self.readout.add_right(&mut total, 1.0, &half, true);
-                let size = total.nrows();
-                for (j, column) in total.as_mut_slice().chunks_exact_mut(size).enumerate() {
-                    self.readout.entries.iter().for_each(|&(k, i, value)| column[i] += value * half[(j, k)]);
-                }
+                let half = mul(&self.readers, &own) * 0.5 - mul(&reach, information);
+                add_outer_product(&mut total, 1.0, &half, &self.readers);
+                add_outer_product(&mut total, 1.0, &self.readers, &half);
                 (covariance, own)
             }
         };

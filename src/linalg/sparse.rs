@@ -70,23 +70,16 @@ impl Sparse {
         DMatrix::from_vec(self.shape.1, matrix.ncols(), self.left(matrix.as_slice(), true))
     }
 
-    /// Adds `scale` times MSᵀ, or MS if `transposed`, to `sum`. It works on whole columns, which is quick.
-    pub fn add_right(&self, sum: &mut DMatrix<f64>, scale: f64, matrix: &DMatrix<f64>, transposed: bool) {
+    /// MSᵀ. It works on whole columns, which is quick.
+    pub fn right(&self, matrix: &DMatrix<f64>) -> DMatrix<f64> {
         let height = matrix.nrows();
-        let out = sum.as_mut_slice();
+        let mut out = vec![0.0; height * self.shape.0];
         vectorised!(for &(i, j, value) in &self.entries {
-            let (to, from) = if transposed { (j, i) } else { (i, j) };
             let pairs =
-                out[to * height..][..height].iter_mut().zip(&matrix.as_slice()[from * height..][..height]);
-            pairs.for_each(|(slot, given)| *slot += scale * value * given);
+                out[i * height..][..height].iter_mut().zip(&matrix.as_slice()[j * height..][..height]);
+            pairs.for_each(|(slot, given)| *slot += value * given);
         });
-    }
-
-    /// MSᵀ, or MS if `transposed`.
-    pub fn right(&self, matrix: &DMatrix<f64>, transposed: bool) -> DMatrix<f64> {
-        let mut out = DMatrix::zeros(matrix.nrows(), if transposed { self.shape.1 } else { self.shape.0 });
-        self.add_right(&mut out, 1.0, matrix, transposed);
-        out
+        DMatrix::from_vec(height, self.shape.0, out)
     }
 
     /// The diagonals of S, or of Sᵀ if `transposed`, each from its first entry to its last.
@@ -159,6 +152,7 @@ mod tests {
             [19, 11].map(|size| random_matrix(size, size, 2)).map(|half| &half + half.transpose());
         assert!((sparse.sandwich(&wide, false) - &dense * &wide * dense.transpose()).amax() < 1e-12);
         assert!((sparse.sandwich(&narrow, true) - dense.transpose() * &narrow * &dense).amax() < 1e-12);
+        assert!((sparse.right(&wide) - &wide * dense.transpose()).amax() < 1e-12);
         assert!((sparse.times(&wide) - &dense * &wide).amax() < 1e-12);
         assert!((sparse.transposed_times(&narrow) - dense.transpose() * &narrow).amax() < 1e-12);
     }

@@ -75,7 +75,7 @@ fn two_seasons_and_a_trend_are_found_and_forecast() {
 fn a_season_that_grows_with_its_level_is_forecast_and_has_a_true_density() {
     let truth = series(180, 1, |t, _| (4.0 + 0.012 * t + 0.3 * (TAU * t / 12.0).sin().powi(3)).exp());
     let mut normal = normals(1);
-    let past = altered(&truth, |_, _, value| value * (1.0 + 0.03 * normal())).slice(0..144);
+    let past = series(144, 1, |t, _| truth.frame::<f64>(t as usize)[0] * (1.0 + 0.03 * normal()));
     let model = Model::from_bytes(fit(&past).to_bytes().unwrap()).unwrap();
     let forecast = model.forecast(&past, 36).unwrap();
     let shares = forecast.mean.to_rows().component_div(&truth.slice(144..180).to_rows());

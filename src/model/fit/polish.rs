@@ -5,13 +5,14 @@
 
 use std::sync::Arc;
 
+use faer::MatRef;
 use nalgebra::{DMatrix, DVector};
 
 use crate::basis::Measurement;
 use crate::error::Result;
 use crate::gaussian::log_student;
 use crate::inference::{Direct, Frame, Gradient, Kalman, Pass, Term};
-use crate::linalg::rescaled;
+use crate::linalg::{outer, rescaled};
 use crate::prior::{Chain, Chains, Known, Role};
 use crate::sensor::{Channel, Rare, Tracking, Volatility};
 use crate::sequence::stretches::{Stretch, spread_out};
@@ -63,7 +64,8 @@ pub(super) fn best_freedom(terms: &[Term], present: f64) -> (f64, f64) {
 /// What passes over some stretches found. G and N are by the state, and by each channel's noise.
 struct Found {
     terms: Vec<Term>,
-    scores: DMatrix<f64>,
+    /// The scores whose outer products make G, one after another.
+    scores: Vec<f64>,
     information: DMatrix<f64>,
     noise: Vec<[f64; 2]>,
     /// For each channel: the size of each outlier and step, and each standardised error's square, the last first.
@@ -75,12 +77,11 @@ struct Found {
 impl Found {
     fn new(group: &Arc<Chains>, sensors: &[Channel], stretches: &[Vec<Measurement>]) -> Result<Self> {
         let count = sensors.len();
-        let zeros = DMatrix::zeros(group.size(), group.size());
         let none = vec![Vec::new(); count];
         let mut found = Self {
             terms: Vec::new(),
-            scores: zeros.clone(),
-            information: zeros,
+            scores: Vec::new(),
+            information: DMatrix::zeros(group.size(), group.size()),
             noise: vec![[0.0; 2]; count],
             outliers: none.clone(),
             steps: none.clone(),
@@ -117,9 +118,7 @@ impl Found {
         let has_past = node.record.motion.is_some();
         if has_past {
             self.information += *information;
-            for (column, weight) in self.scores.as_mut_slice().chunks_exact_mut(score.len()).zip(*score) {
-                column.iter_mut().zip(*score).for_each(|(sum, other)| *sum += weight * other);
-            }
+            self.scores.extend_from_slice(score);
             account.explanation.steps.iter().for_each(|step| self.steps[step.channel].push(step.error));
         }
         account
@@ -143,13 +142,15 @@ impl Found {
 
     /// The `group` after one step. Chains of a `slowest` rate or less keep what the whole spectrum gave them.
     fn improved(&self, group: &Chains, known: &[Known], slowest: f64) -> Result<Chains> {
+        let size = group.size();
+        let scores = outer(MatRef::from_column_major_slice(&self.scores, size, self.scores.len() / size));
         let chain = |(chain, place): (&Chain, std::ops::Range<usize>)| {
             if chain.role != Role::Learned || chain.shape.rate <= slowest {
                 return Ok(chain.clone());
             }
             let noise = chain.shape.noise(Some(1.0));
             let copies = chain.loadings.ncols();
-            let [scores, information] = [&self.scores, &self.information].map(|all| {
+            let [scores, information] = [&scores, &self.information].map(|all| {
                 let block = |a: usize, b: usize| {
                     all.view(
                         (place.start + a * noise.nrows(), place.start + b * noise.nrows()),

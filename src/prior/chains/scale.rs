@@ -8,15 +8,15 @@ use crate::sensor::Logarithm;
 
 /// How far below the least value an origin may lie, in units of the mean's height above that value.
 const DEPTHS: [f64; 6] = [0.05, 0.12, 0.3, 0.7, 1.5, 3.0];
-/// The nats that a logarithm must gain, in each row and in all: from a channel's zero, which is as
-/// natural a scale as the channel's own, and from an origin that was searched for.
-const NATURAL: [f64; 2] = [0.01, 1.0];
-const SEARCHED: [f64; 2] = [0.08, 10.0];
+/// The nats a row that an origin must gain for having been searched for.
+const SEARCH_COST: f64 = 0.05;
+/// The share of its roughness that a channel may keep on a logarithmic scale.
+const SMOOTHER: f64 = 0.99;
 /// A channel that rests at its least value for this share of the time has a floor. Any scale that
 /// stretches the floor would seem to gain.
 const RESTING: f64 = 0.02;
 
-/// The logarithmic scale on which a channel's complete `stretches` are clearly likelier than on their
+/// The logarithmic scale on which a channel's complete `stretches` are likelier than on their
 /// own, if there is one. Its origin is the channel's `zero`, or lies somewhere below its values.
 pub(crate) fn likeliest_logarithm(stretches: &[Vec<f64>], zero: f64) -> Option<Logarithm> {
     let values = stretches.concat();
@@ -34,20 +34,22 @@ pub(crate) fn likeliest_logarithm(stretches: &[Vec<f64>], zero: f64) -> Option<L
         0.5 * power.iter().map(|power| power.ln()).sum::<f64>() / power.len() as f64
     };
     let plain = cost(stretches);
-    let gain = |(origin, [each, in_all]): (f64, [f64; 2])| {
+    let gain = |(origin, bar): (f64, f64)| {
         let scale = Logarithm::new(origin, &values);
         let jacobian = transform.mean(&mapped(&|value| scale.log_slope(value)));
-        (plain - cost(&mapped(&|value| scale.apply(value))) + jacobian - each.max(in_all / rows), scale)
+        (plain - cost(&mapped(&|value| scale.apply(value))) + jacobian - bar, scale)
     };
     // A logarithm also shrinks rare leaps, which a Gaussian likelihood prizes. Typical roughness must fall too.
     let roughness = |stretches: &[Vec<f64>]| {
         changes_of(&changes_of(stretches)).iter().flatten().map(|bend| bend.abs()).sum::<f64>()
     };
     let is_smoother =
-        |scale: &Logarithm| roughness(&mapped(&|value| scale.apply(value))) < roughness(stretches);
+        |scale: &Logarithm| roughness(&mapped(&|value| scale.apply(value))) < SMOOTHER * roughness(stretches);
     let mean = values.iter().sum::<f64>() / rows;
-    let origins = DEPTHS.map(|depth| (least - depth * (mean - least), SEARCHED));
-    let gains = origins.into_iter().chain([(zero, NATURAL)]).filter(|own| own.0 < least).map(gain);
+    // Chance moves a gain by about this much. Ratios to zero are as natural as differences, and get the benefit of the doubt.
+    let doubt = rows.sqrt().recip();
+    let origins = DEPTHS.map(|depth| (least - depth * (mean - least), SEARCH_COST + doubt));
+    let gains = origins.into_iter().chain([(zero, -doubt)]).filter(|own| own.0 < least).map(gain);
     gains
         .filter(|own| own.0 > 0.0 && is_smoother(&own.1))
         .max_by(|a, b| a.0.total_cmp(&b.0))

@@ -4,7 +4,10 @@ use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
 
 use crate::error::Result;
-use crate::linalg::{cholesky, log_determinant, mul, mul_tr, solve_cholesky, symmetric_eigen, tr_mul};
+use crate::gaussian::factor::add_product;
+use crate::linalg::{
+    cholesky, log_determinant, mul, mul_tr, side_by_side, solve_cholesky, symmetric_eigen, tr_mul,
+};
 
 /// No eigenvalue of A is larger than this.
 const STABLE: f64 = 0.9995;
@@ -13,6 +16,14 @@ const STABLE: f64 = 0.9995;
 fn semidefinite(difference: &DMatrix<f64>) -> Result<DMatrix<f64>> {
     let (variances, axes) = symmetric_eigen(difference)?;
     Ok(mul_tr(&(&axes * DMatrix::from_diagonal(&variances.map(|variance| variance.max(0.0)))), &axes))
+}
+
+/// Adds to each of the `states` the `matrix` times the one before it.
+fn accumulate<'a>(matrix: &DMatrix<f64>, states: impl Iterator<Item = &'a mut [f64]>) {
+    states.reduce(|last, next| {
+        add_product(next, 1.0, matrix, last);
+        next
+    });
 }
 
 /// What the smoother makes of noisy paths.
@@ -122,7 +133,7 @@ impl Autoregression {
         let sharpness = log_determinant(&cholesky(&precision)?);
         let carry = &transition - gain.clone().resize(size, size, 0.0);
         let mut information = precision.clone().resize(size, size, 0.0);
-        let mut power = carry;
+        let mut power = carry.clone();
         for _ in 0..9 {
             information += tr_mul(&power, &mul(&information, &power));
             power = mul(&power, &power).map(|value| if value.abs() < 1e-100 { 0.0 } else { value });
@@ -131,31 +142,20 @@ impl Autoregression {
         let smooth = |(index, path): (usize, &DMatrix<f64>)| {
             let (guess, second) =
                 guesses.map_or((path, 0), |guesses| (&guesses[index], 1.min(path.ncols() - 1)));
-            let mut state = DVector::from_fn(size, |i, _| {
+            let start = DVector::from_fn(size, |i, _| {
                 guess[(i % dim, 0)] - (i / dim) as f64 * (guess[(i % dim, second)] - guess[(i % dim, 0)])
             });
-            let mut errors = path.clone();
-            let mut head = DVector::zeros(dim);
-            for mut error in errors.column_iter_mut() {
-                error -= state.rows(0, dim);
-                head.gemv(1.0, &self.coefficients, &state.rows(0, size - dim), 0.0);
-                state.as_mut_slice().copy_within(..size - dim, dim);
-                state.rows_mut(0, dim).copy_from(&head);
-                state.gemv(1.0, &gain, &error, 1.0);
-            }
-            let mut scores = mul(&precision, &errors);
-            let mut later = DVector::zeros(size);
+            // x′ = Cx + Ky, from the start.
+            let mut states = side_by_side([&DMatrix::from_columns(&[start]), &mul(&gain, path)]);
+            accumulate(&carry, states.as_mut_slice().chunks_exact_mut(size));
+            let errors = path - states.view((0, 0), path.shape());
+            let scores = mul(&precision, &errors);
             let cost = 0.5 * (scores.dot(&errors) - path.ncols() as f64 * sharpness);
-            for t in (0..path.ncols()).rev() {
-                let mut score = scores.column_mut(t);
-                score.gemv_tr(-1.0, &gain, &later, 1.0);
-                head.copy_from(&later.rows(0, dim));
-                later.as_mut_slice().copy_within(dim.., 0);
-                later.rows_mut(size - dim, dim).fill(0.0);
-                later.rows_mut(0, size - dim).gemv_tr(1.0, &self.coefficients, &head, 1.0);
-                later.rows_mut(0, dim).axpy(1.0, &score, 1.0);
-            }
-            (path - mul(noise, &scores), cost)
+            // r = Cᵀr′ + Hᵀ(the next score), from the end.
+            let mut later = DMatrix::zeros(size, path.ncols());
+            later.view_mut((0, 0), (dim, path.ncols() - 1)).copy_from(&scores.columns_range(1..));
+            accumulate(&carry.transpose(), later.as_mut_slice().chunks_exact_mut(size).rev());
+            (path - mul(noise, &(scores - tr_mul(&gain, &later))), cost)
         };
         let (paths, costs): (_, Vec<f64>) = paths.par_iter().enumerate().map(smooth).unzip();
         let covariance = semidefinite(&(&predicted - mul(&predicted, &mul(&information, &predicted))))?;
