@@ -140,16 +140,6 @@ fn log_ratio(trial: &Trial, best: &Tried, rival: &Tried) -> Result<(f64, f64)> {
 fn challenged(trial: &Trial, best: Tried, rival: Result<Tried>) -> Result<Tried> {
     let Ok(rival) = rival else { return Ok(best) };
     let gain = rival.sure_gain(&best);
-    eprintln!(
-        best.plan.dynamics,
-        best.plan.order,
-        best.evidence,
-        rival.plan.dynamics,
-        rival.plan.recipe.kernel,
-        rival.plan.order,
-        rival.evidence,
-        std::env::var("FC").ok().map(|_| log_ratio(trial, &best, &rival))
-    );
     if trial.is_warm || (gain <= 0.0 && trial.has_context() && !trial.is_driven()) {
         return Ok(if gain > 0.0 { rival } else { best });
     }
