@@ -61,6 +61,19 @@ fn read(path: &Path, options: &ReadOptions, output: &str) {
     }
 }
 
+/// Whatever capture is written, as its own frames or as new ones, reads back with as many.
+fn read_capture(path: &Path, options: &ReadOptions, output: &str) {
+    read(path, options, "out.npy");
+    let output = FOLDER.path().join(output);
+    for own in io::read_all(path, options, &Progress::default()).unwrap_or_default() {
+        for frames in [own.clone().with_source(own.source.for_new_frames()), own] {
+            if let Ok(again) = io::write(&output, &frames).and_then(|()| io::read(&output)) {
+                assert_eq!(again.len(), frames.len());
+            }
+        }
+    }
+}
+
 fn stream(bytes: &[u8], options: &ReadOptions, batch: usize) {
     rustix::stdio::dup2_stdin(std::fs::File::open(save("stream", bytes)).unwrap()).unwrap();
     let Ok(mut reader) = Reader::open("-", options, &Progress::default()) else { return };
@@ -69,7 +82,7 @@ fn stream(bytes: &[u8], options: &ReadOptions, batch: usize) {
     }
 }
 
-/// Tables, whole and streamed, `.ts` files and option values. The first byte picks among them.
+/// Tables, whole and streamed, BVH and `.ts` files, and option values. The first byte picks among them.
 pub fn text(data: &[u8]) {
     let Some((&choice, bytes)) = data.split_first() else { return };
     let mut options = ReadOptions::default();
@@ -84,7 +97,8 @@ pub fn text(data: &[u8]) {
         _ => {}
     }
     match choice & 3 {
-        0 | 1 => read(&save("in.csv", bytes), &options, "out.csv"),
+        0 => read(&save("in.csv", bytes), &options, "out.csv"),
+        1 => read_capture(&save("in.bvh", bytes), &options, "out.bvh"),
         2 => stream(bytes, &options, 1 + usize::from(choice >> 5)),
         _ => {
             read(&save("in.ts", bytes), &options, "out.npy");
@@ -94,11 +108,12 @@ pub fn text(data: &[u8]) {
     }
 }
 
-/// Arrays, archives of them, streams of images and model files. The first byte picks among them.
+/// Arrays, archives of them, C3D files, streams of images and model files. The first byte picks among them.
 pub fn binary(data: &[u8]) {
     let Some((&choice, bytes)) = data.split_first() else { return };
     let options = ReadOptions { sequences: choice & 4 != 0, ..ReadOptions::default() };
     match choice & 3 {
+        0 if choice & 8 != 0 => read_capture(&save("in.c3d", bytes), &options, "out.c3d"),
         0 => read(&save("in.npy", bytes), &options, "out.npy"),
         1 => read(&save("in.npz", bytes), &options, "out.npy"),
         2 => stream(&[b"P", bytes].concat(), &options, 1),

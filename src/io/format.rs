@@ -13,6 +13,8 @@ pub(super) enum Format {
     Npz,
     /// With the separator that the extension promises, if it does.
     Table(Option<u8>),
+    Bvh,
+    C3d,
     Gif,
     Tiff,
     Png,
@@ -33,6 +35,8 @@ impl Format {
             "csv" => Self::Table(Some(b',')),
             "txt" | "dat" => Self::Table(None),
             "tsv" | "tab" => Self::Table(Some(b'\t')),
+            "bvh" => Self::Bvh,
+            "c3d" => Self::C3d,
             "gif" => Self::Gif,
             "tif" | "tiff" => Self::Tiff,
             "png" => Self::Png,

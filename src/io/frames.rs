@@ -96,7 +96,7 @@ impl Frames {
         if let Some((sound, first)) = sound.as_mut().zip(stamps.first()) {
             sound.start += first.times[0];
         }
-        let mut source = Source { name, frame_rate, sound, ..first.source.clone() };
+        let mut source = Source { name, first: number, frame_rate, sound, ..first.source.clone() };
         // A caller that reads in batches shows its own progress.
         let progress = if most == usize::MAX { self.progress.clone() } else { Progress::default() };
         let rest = (1..most).map_while(|done| {

@@ -1,4 +1,4 @@
-//! Reading and writing sequences: video, images, arrays and tables.
+//! Reading and writing sequences: video, images, arrays, tables and motion capture.
 //!
 //! A file's extension picks its format. Outputs appear whole or not at all. `docs/formats.md` lists
 //! the formats and their limits.
@@ -20,6 +20,7 @@ mod format;
 mod frames;
 mod images;
 mod labelled;
+mod mocap;
 mod npy;
 mod options;
 mod pace;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::format::{Format, extension};
 use super::frames::Frames;
 use super::table::RowStream;
-use super::{ReadOptions, folder, images, npy, table, uea, video};
+use super::{ReadOptions, folder, images, mocap, npy, table, uea, video};
 use crate::error::{Error, Result};
 use crate::io::disk;
 use crate::progress::Progress;
@@ -186,6 +186,8 @@ fn open(path: &Path, options: &ReadOptions, progress: &Progress, stream: bool) -
         Format::Npy => whole(npy::read(disk::contents(path)?, &name, options)?),
         Format::Npz => whole(npy::read_archive(path, None, options)?),
         Format::Table(_) => whole(table::read(&disk::contents(path)?, &name, options, progress)?),
+        Format::Bvh => whole(vec![mocap::bvh::read(&disk::contents(path)?, &name)?]),
+        Format::C3d => whole(vec![mocap::c3d::read(disk::contents(path)?, &name, progress)?]),
         Format::Folder => frames(images::read_files(images_in(path, progress)?, name)?),
         Format::Png if images::is_animated(path) => frames(video::read(path, options, false, progress)?),
         Format::Png | Format::Picture => frames(images::read_files(vec![path.to_owned()], name)?),
@@ -210,11 +212,11 @@ fn open(path: &Path, options: &ReadOptions, progress: &Progress, stream: bool) -
     }
 }
 
-/// Whether an input is an array or a table, for which a `Reader` would save no memory, or holds
+/// Whether an input is an array, a table or a capture, for which a `Reader` would save no memory, or holds
 /// several sequences.
 #[cfg(feature = "cli")]
 pub(crate) fn is_read_whole(path: &Path) -> bool {
-    matches!(Format::of(path), Format::Npy | Format::Npz | Format::Table(_))
+    matches!(Format::of(path), Format::Npy | Format::Npz | Format::Table(_) | Format::Bvh | Format::C3d)
         || uea::is_uea(path)
         || (Format::of(path) == Format::Tiff && images::tiff::read(path).is_ok_and(|series| series.len() > 1))
         || (!path.exists() && archive_and_key(&path.to_string_lossy()).is_some())

@@ -8,6 +8,7 @@ use super::format::{Format, extension};
 use super::images::gif::GifWriter;
 use super::images::tiff::TiffWriter;
 use super::images::{self, pnm};
+use super::mocap::CaptureWriter;
 use super::npy::NpyWriter;
 use super::pace::Schedule;
 use super::raster::Raster;
@@ -84,6 +85,7 @@ enum Sink {
     Npy(NpyWriter),
     Table(TableWriter),
     Tiff(TiffWriter),
+    Capture(Box<CaptureWriter>, File),
     Pixels(Raster, Encoder),
 }
 
@@ -108,7 +110,7 @@ impl Writer {
             Format::Npz | Format::Picture | Format::Other => {
                 return Err(Error::Usage(format!(
                     "{name}: this format is not written; use .npy, .csv, .tsv, .mp4, .mov, .webm, .mkv, .avi, \
-                     .gif or .tif, or end the name with / for a folder of PNG files"
+                     .gif, .tif, .bvh or .c3d, or end the name with / for a folder of PNG files"
                 )));
             }
             Format::Stream => {
@@ -182,6 +184,9 @@ impl Writer {
             Format::Video(_) | Format::Gif | Format::Png | Format::Folder => {
                 Raster::new(&like.slice(0..0), Depth::U16, &self.name).map(drop)
             }
+            Format::Bvh | Format::C3d => {
+                CaptureWriter::new(self.format, &self.name, like, DEFAULT_FRAME_RATE).map(drop)
+            }
             _ => Ok(()),
         }
     }
@@ -252,6 +257,7 @@ impl Writer {
                 Some(sequences) => array.finish(&[sequences, self.frames / sequences]).map_err(failed)?,
                 None => array.finish(&[self.frames]).map_err(failed)?,
             },
+            Sink::Capture(capture, file) => capture.finish(file)?,
             Sink::Tiff(tiff) => tiff.finish().map_err(failed)?,
             Sink::Pixels(_, Encoder::Gif(gif)) => gif.finish().map_err(failed)?,
             Sink::Pixels(_, Encoder::Video(video)) => {
@@ -283,6 +289,9 @@ impl Writer {
         Ok(match (self.format, self.file.take()) {
             (Format::Npy, Some(file)) => Sink::Npy(NpyWriter::new(file, first).map_err(failed)?),
             (Format::Table(separator), Some(file)) => table(Box::new(file), separator),
+            (Format::Bvh | Format::C3d, Some(file)) => {
+                Sink::Capture(Box::new(CaptureWriter::new(self.format, name, first, rate)?), file)
+            }
             (Format::Video(container), _) => {
                 let video = &first.source.video.clone().unwrap_or_default();
                 let raster = raster(container.deepest(video))?;
@@ -322,6 +331,7 @@ impl Writer {
         let (raster, encoder) = match sink {
             Sink::Npy(array) => return array.push(frames).map_err(failed),
             Sink::Table(table) => return table.push(frames).map_err(failed),
+            Sink::Capture(capture, _) => return capture.push(frames),
             Sink::Tiff(tiff) => {
                 let series =
                     || Error::Usage(format!("{name} needs pictures, not a series; write to .npy or .csv"));

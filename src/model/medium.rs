@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
-use crate::sequence::{Depth, Preparation, Sequence, Source, Stack, Video, describe_shape, image_shape};
+use crate::sequence::{
+    Capture, Depth, Preparation, Sequence, Source, Stack, Video, describe_shape, image_shape,
+};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Medium {
@@ -18,6 +20,8 @@ pub(crate) struct Medium {
     video: Option<Video>,
     #[serde(default)]
     stack: Option<Stack>,
+    #[serde(default)]
+    capture: Option<Capture>,
 }
 
 impl Medium {
@@ -34,6 +38,7 @@ impl Medium {
             pixels,
             video: sequence.source.video.as_deref().cloned(),
             stack: sequence.source.stack.as_deref().cloned(),
+            capture: sequence.source.for_new_frames().capture,
         }
     }
 
@@ -46,6 +51,7 @@ impl Medium {
             preparation: self.preparation.clone(),
             video: self.video.clone().map(Into::into),
             stack: self.stack.clone().map(Into::into),
+            capture: self.capture.clone(),
             ..Source::default()
         }
     }

@@ -2,6 +2,7 @@
 
 pub(crate) mod calendar;
 pub(crate) mod camera;
+mod capture;
 mod clock;
 mod columns;
 pub(crate) mod gaps;
@@ -23,6 +24,8 @@ use nalgebra::DMatrix;
 use rayon::prelude::*;
 
 pub use camera::{Sound, Stack, Video};
+pub use capture::Capture;
+pub(crate) use capture::Stored;
 pub(crate) use clock::Clock;
 pub(crate) use columns::{find_columns, match_channels};
 pub(crate) use limit::check_memory;

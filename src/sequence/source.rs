@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::camera::{Sound, Stack, Video};
+use super::capture::Capture;
 use super::stamps::Stamps;
 use super::table::Table;
 use super::{Depth, Preparation};
@@ -13,6 +14,8 @@ use super::{Depth, Preparation};
 pub struct Source {
     /// The file, or another name for messages.
     pub name: Option<String>,
+    /// The number in that file of the first frame.
+    pub first: usize,
     /// Time steps a second.
     pub frame_rate: Option<f64>,
     /// For real-valued results, the type of the pixels they were computed from.
@@ -33,6 +36,8 @@ pub struct Source {
     pub video: Option<Arc<Video>>,
     /// The axes and calibration of a TIFF stack.
     pub stack: Option<Arc<Stack>>,
+    /// The skeleton or the markers of a motion capture file.
+    pub capture: Option<Capture>,
     /// The sound that goes with the frames.
     pub sound: Option<Sound>,
 }
@@ -48,6 +53,7 @@ impl Source {
             preparation: self.preparation.clone(),
             video: self.video.clone(),
             stack: self.stack.clone(),
+            capture: self.capture.as_ref().map(Capture::for_new_frames),
             ..Self::default()
         }
     }
@@ -56,7 +62,8 @@ impl Source {
     pub fn following(&self, frames: usize) -> Self {
         let stamps = self.stamps.as_ref().and_then(|stamps| stamps.following(frames));
         let table = self.table.as_ref().and_then(|table| table.following(frames, stamps.is_some()));
-        Self { stamps, table, ..self.for_new_frames() }
+        let capture = self.capture.as_ref().map(Capture::following);
+        Self { stamps, table, capture, ..self.for_new_frames() }
     }
 
     /// The record for the frames in `range`, each of `width` values.
@@ -67,6 +74,8 @@ impl Source {
             _ => self.frame_rate.map_or(0.0, |rate| range.start as f64 / rate),
         };
         Self {
+            first: self.first + range.start,
+            capture: self.capture.as_ref().map(|capture| capture.slice(range.clone())),
             steps: self.steps.as_ref().map(|steps| steps[range.clone()].into()),
             stamps: stamps.map(|stamps| stamps.slice(range.clone())),
             confidence: self

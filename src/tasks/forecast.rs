@@ -53,6 +53,7 @@ impl Model {
             channels: own.channels.or(known.channels),
             video: own.video.or(known.video),
             stack: own.stack.or(known.stack),
+            capture: own.capture.or(known.capture),
             ..own
         })
     }

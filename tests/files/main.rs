@@ -9,6 +9,8 @@ mod images;
 #[cfg(feature = "cli")]
 mod keeping;
 mod labelled;
+#[cfg(feature = "cli")]
+mod mocap;
 mod preparation;
 mod properties;
 #[cfg(feature = "cli")]
