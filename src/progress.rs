@@ -4,6 +4,10 @@ use std::sync::Arc;
 
 use crate::error::{Error, Result};
 
+/// Work that ends sooner than this shows no bar.
+#[cfg(feature = "cli")]
+pub(crate) const PATIENCE: std::time::Duration = std::time::Duration::from_millis(400);
+
 /// Watches long work, from any thread.
 ///
 /// ```

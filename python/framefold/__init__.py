@@ -13,6 +13,7 @@ from ._classify import Classifier, Ranking
 from ._files import read, read_all, read_labelled, write
 from ._inputs import Sequence
 from ._model import Detector, Model, Tracker, embed, fit, load, sample, smooth
+from ._progress import set_progress
 from ._results import Detection, Embedding, Estimate, Event, Forecast, Sample
 
 __all__ = [
@@ -38,6 +39,7 @@ __all__ = [
     "read_labelled",
     "sample",
     "scenes",
+    "set_progress",
     "set_threads",
     "smooth",
     "write",

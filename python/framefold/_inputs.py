@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from . import _native
 from ._convert import Array, Path, stored
+from ._plot import Origin
 from ._tables import Reader, Table, is_table
 
 
@@ -61,12 +62,35 @@ Frames: TypeAlias = ArrayLike | Path | Sequence
 Several: TypeAlias = Frames | Iterable[Frames]
 
 
+def _times(frames: _native.Sequence, following: int) -> Array | None:
+    """The time stamps of the frames, or of so many that follow them."""
+    if (found := frames.times(following)) is None:
+        return None
+    times, are_dates = found
+    return np.round(1e6 * times).astype("datetime64[us]") if are_dates else times
+
+
 @dataclass(frozen=True)
 class Input:
     """A sequence, and the table whose form its results take, if it was one."""
 
     native: _native.Sequence
     table: Table | None = None
+
+    def origin(self) -> Origin:
+        """For the figure of a result with a frame for each of these."""
+        times = _times(self.native, 0)
+        if self.table is None:
+            return Origin(self.native.values(), self.native.channels, None, times)
+        return Origin(self.native.values(), self.native.channels, self.table.columns, self.table.times(None, times))
+
+    def ahead(self, mean: Any, names: list[str] | None) -> Origin:
+        """For the figure of a forecast with this ``mean``, whose channels are a table's last columns."""
+        times = _times(self.native, len(mean))
+        if self.table is None:
+            return Origin(None, names, None, times)
+        times = self.table.times(mean.index, times)
+        return Origin(None, names, list(range(-len(self.table.columns), 0)), times)
 
     def replaced(self, values: Array) -> Any:
         return values if self.table is None else self.table.replaced(values)

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from . import _native
 from ._convert import Array, Path, reals, settings_of, to_json, whole
 from ._inputs import Frames, Input, Several, is_list, one, several
+from ._plot import Origin
 from ._results import Detection, Embedding, Estimate, Event, Forecast, Sample
 
 
@@ -19,6 +20,7 @@ def _estimate(given: Input, parts: tuple[Array, Array | None, Array | None]) -> 
         given.replaced(mean),
         None if std is None else given.replaced(std),
         None if latents is None else given.rows(latents, "z"),
+        given.origin(),
     )
 
 
@@ -30,7 +32,8 @@ def _event(fields: dict[str, Any]) -> Event:
 def _detection(given: Input, parts: tuple[Array, Array, float, Array, str]) -> Detection:
     scores, alarms, threshold, heat, events = parts
     found = [_event(fields) for fields in json.loads(events)]
-    return Detection(given.rows(scores, "score"), given.rows(alarms, "alarm"), threshold, given.rows(heat), found)
+    origin = Origin(times=given.origin().times)
+    return Detection(given.rows(scores, "score"), given.rows(alarms, "alarm"), threshold, given.rows(heat), found, origin)
 
 
 class Model:
@@ -130,7 +133,8 @@ class Model:
         """
         past = None if from_ is None else one(from_, self._native).native
         frames, seed = whole(frames, "frames"), whole(seed, "seed")
-        return Sample(*self._native.sample(frames, seed, loop, speed, temperature, exact, regions, past))
+        drawn, latents = self._native.sample(frames, seed, loop, speed, temperature, exact, regions, past)
+        return Sample(drawn, latents, Origin(names=self.channels))
 
     def smooth(self, frames: Frames, *, std: bool = False) -> Estimate:
         """Remove noise and fill gaps, given all the frames; with ``std``, say how surely."""
@@ -157,7 +161,8 @@ class Model:
         mean, std = self._native.forecast(given.native, frames, inputs)
         if whole(paths, "paths"):
             drawn = self._native.forecast_paths(given.native, frames, paths, whole(seed, "seed"))
-        return Forecast(given.following(mean), given.following(std), [given.following(path) for path in drawn])
+        mean, std, *drawn = map(given.following, [mean, std, *drawn])
+        return Forecast(mean, std, drawn, given.origin(), given.ahead(mean, self.channels))
 
     def log_evidence(self, frames: Frames) -> float:
         """log p(frames) in nats. Missing values are integrated out."""

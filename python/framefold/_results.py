@@ -1,9 +1,11 @@
 """What the verbs return. Where the input was a DataFrame or a Series, so are the arrays here."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from . import _plot
 from ._convert import Array, Reals
+from ._plot import Channels, Origin
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,6 +18,11 @@ class Estimate:
     """The standard deviation of each value that would have been observed; None unless it was asked for."""
     latents: Any
     """The posterior mean of the latents, (T, d); None for a tiled model."""
+    _origin: Origin = field(default=Origin(), repr=False)
+
+    def plot(self, channels: Channels = None) -> Any:
+        """A matplotlib figure of the input, the mean and its 90% band, for these channels by name or number."""
+        return _plot.estimate("estimate", self.mean, self.std, self._origin, channels)
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +35,12 @@ class Forecast:
     """The standard deviation of each value that would be observed."""
     paths: list[Any]
     """The draws that were asked for, without sensor noise."""
+    _past: Origin = field(default=Origin(), repr=False)
+    _ahead: Origin = field(default=Origin(), repr=False)
+
+    def plot(self, channels: Channels = None) -> Any:
+        """A matplotlib figure of the end of the past, then the mean, its 90% band and the paths."""
+        return _plot.forecast(self.mean, self.std, self.paths, self._past, self._ahead, channels)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +51,11 @@ class Sample:
     """The frames, of the type that the model was fitted to."""
     latents: Reals
     """Their latents, (T, d)."""
+    _origin: Origin = field(default=Origin(), repr=False)
+
+    def plot(self, channels: Channels = None) -> Any:
+        """A matplotlib figure of these channels, or of some frames of a video."""
+        return _plot.estimate("sample", self.frames, None, self._origin, channels)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +68,10 @@ class Embedding:
     """What was given or chosen."""
     shares: list[float]
     """The share of held-out frames' variance that each latent explains, beyond those before it."""
+
+    def plot(self) -> Any:
+        """A matplotlib figure of the path in the plane of the first two latents."""
+        return _plot.latents(self.latents if isinstance(self.latents, list) else [self.latents])
 
 
 @dataclass(frozen=True)
@@ -84,3 +106,8 @@ class Detection:
     """Each frame's error over the usual one: for each channel, or as a reduced picture."""
     events: list[Event]
     """The events that ended in these frames."""
+    _origin: Origin = field(default=Origin(), repr=False)
+
+    def plot(self) -> Any:
+        """A matplotlib figure of the scores, the threshold and the alarms."""
+        return _plot.scores(self.scores, self.alarms, self.threshold, self._origin)

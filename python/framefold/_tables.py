@@ -101,10 +101,18 @@ class Table:
         columns = [_column(cells) for cells in (*self._levels, *(cells for _, cells in frame.items()))]
         self._native = _native.Table(name, header, columns, index.nlevels, model, wanted or [])
         self.sequence = self._native.sequence
-        self._columns = [at - index.nlevels for at in self._native.channels]
-        self._whole = self._columns == list(range(len(labels)))
-        self._labels = labels[self._columns]
-        self._single = all(dtype == np.float32 for dtype in frame.dtypes.iloc[self._columns])
+        self.columns = [at - index.nlevels for at in self._native.channels]
+        self._whole = self.columns == list(range(len(labels)))
+        self._labels = labels[self.columns]
+        self._single = all(dtype == np.float32 for dtype in frame.dtypes.iloc[self.columns])
+
+    def times(self, index: Any, found: Array | None) -> Any:
+        """For plots: an ``index`` of dates, by default its own; or the times ``found``; or an index that counts."""
+        index = self._frame.index if index is None else index
+        if (dates := _as_dates(index)) is not None:
+            return dates
+        counts = index.dtype.kind in "iuf" and index.is_monotonic_increasing and index.name != "steps ahead"
+        return index if found is None and counts else found
 
     def rows(self, values: Array, names: str | None = None) -> Any:
         """Any result with a row for each of the table's. ``names`` labels it, or its numbered columns."""
@@ -124,7 +132,7 @@ class Table:
         if self._whole:
             return self.rows(values)
         table = self._source.copy()
-        table.isetitem(self._columns, values)
+        table.isetitem(self.columns, values)
         return table
 
     def following(self, values: Array) -> Any:

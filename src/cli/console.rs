@@ -2,15 +2,12 @@
 
 use std::io::{IsTerminal, Write};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::error::{Error, Result};
-use crate::progress::Observer;
-
-/// Work that ends sooner than this shows no bar.
-const PATIENCE: Duration = Duration::from_millis(400);
+use crate::progress::{Observer, PATIENCE};
 
 /// Prints a line of results. Unlike `println!`, it does not panic on a closed pipe.
 pub(super) fn print(text: impl std::fmt::Display) -> Result<()> {

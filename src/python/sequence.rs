@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use numpy::{PyUntypedArray, PyUntypedArrayMethods};
+use numpy::{PyArray1, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
 use super::arrays::{NewMatrix, borrow, give, give_matrix, share};
@@ -11,6 +11,7 @@ use crate::error::Error;
 use crate::io;
 use crate::scenes;
 use crate::sequence::Source;
+use crate::sequence::calendar::Calendar;
 
 /// Frames, and what is known of their source.
 #[pyclass(frozen, from_py_object, module = "framefold._native")]
@@ -48,6 +49,13 @@ impl Sequence {
     #[getter]
     fn channels(&self) -> Option<&[String]> {
         self.0.source.channels.as_deref()
+    }
+
+    /// The time stamps of the frames, or of so many `following` ones, and whether they are dates.
+    fn times<'py>(&self, py: Python<'py>, following: usize) -> Option<(Bound<'py, PyArray1<f64>>, bool)> {
+        let source = &self.0.source;
+        let stamps = if following > 0 { source.following(following).stamps } else { source.stamps.clone() }?;
+        Some((PyArray1::from_slice(py, stamps.times()), stamps.calendar != Calendar::Numbers))
     }
 
     fn on_grid(&self, py: Python<'_>) -> PyResult<Self> {

@@ -1,9 +1,9 @@
-//! Runs the library on its own threads while the caller, without the GIL, watches for Ctrl-C.
+//! Runs the library on its own threads while the caller, without the GIL, watches for Ctrl-C and shows progress.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nalgebra::DVector;
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
@@ -13,7 +13,7 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::error::Result;
 use crate::gaussian::{Conditional, Gaussian, SigmaRule};
-use crate::progress::{Observer, Progress};
+use crate::progress::{Observer, PATIENCE, Progress};
 use crate::state_space;
 
 const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
@@ -55,10 +55,17 @@ pub(super) fn set_threads(py: Python<'_>, threads: Option<i64>) -> PyResult<()> 
 pub(super) struct Watch {
     cancelled: AtomicBool,
     notes: Mutex<Vec<String>>,
+    /// The latest stage, with its steps that are done and in all.
+    stage: Mutex<(String, usize, usize)>,
 }
 
 impl Observer for Watch {
-    fn advance(&self, _stage: &str, _done: usize, _total: usize) {}
+    fn advance(&self, stage: &str, done: usize, total: usize) {
+        let mut latest = self.stage.lock().unwrap_or_else(PoisonError::into_inner);
+        stage.clone_into(&mut latest.0);
+        latest.1 = done;
+        latest.2 = total;
+    }
 
     fn note(&self, text: &str) {
         self.notes.lock().unwrap_or_else(PoisonError::into_inner).push(text.into());
@@ -74,11 +81,22 @@ impl Watch {
         Progress::new(self.clone())
     }
 
+    /// Shows the latest stage on the `bar`, which it makes if there is none yet.
+    fn show(&self, py: Python<'_>, bar: &mut Option<Py<PyAny>>) -> PyResult<()> {
+        let latest = self.stage.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        if bar.is_none() && !latest.0.is_empty() {
+            *bar = Some(py.import("framefold._progress")?.call_method0("Bar")?.unbind());
+        }
+        bar.as_ref().map_or(Ok(()), |bar| bar.call_method1(py, "show", latest).map(drop))
+    }
+
     /// Does `work`. If a signal handler raises meanwhile, the work is cancelled and that is raised.
     pub fn run<T: Send>(&self, py: Python<'_>, work: impl FnOnce() -> Result<T> + Send) -> PyResult<T> {
         let pool = pool(py, None)?;
         let mut outcome = None;
         let mut raised = None;
+        let mut bar = None;
+        let start = Instant::now();
         self.cancelled.store(false, Ordering::Relaxed);
         py.detach(|| {
             // A user's function that the work called may call back in, and must not wait for its own thread.
@@ -96,11 +114,18 @@ impl Watch {
                 while raised.is_none()
                     && ended.recv_timeout(SIGNAL_INTERVAL) == Err(RecvTimeoutError::Timeout)
                 {
-                    raised = Python::try_attach(|py| py.check_signals().err()).flatten();
+                    let attend = |py: Python<'_>| {
+                        py.check_signals()?;
+                        if start.elapsed() < PATIENCE { Ok(()) } else { self.show(py, &mut bar) }
+                    };
+                    raised = Python::try_attach(attend).and_then(PyResult::err);
                 }
                 self.cancelled.store(raised.is_some(), Ordering::Relaxed);
             });
         });
+        if let Some(bar) = bar {
+            bar.call_method0(py, "close")?;
+        }
         let notes = std::mem::take(&mut *self.notes.lock().unwrap_or_else(PoisonError::into_inner));
         for note in notes {
             py.import("logging")?.call_method1("getLogger", ("framefold",))?.call_method1("info", (note,))?;
