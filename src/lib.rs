@@ -58,10 +58,16 @@ pub use basis::Scaling;
 pub use error::{Error, Result};
 pub use flow::Retimer;
 pub use inverse::{KernelKind, kernel};
-pub use model::{Component, DynamicsKind, Model, Parameters, Settings, Summary, UpdateKind};
+pub use model::{
+    Candidate, Component, DynamicsKind, Errors, Finding, Mode, Model, Parameters, Settings, Summary,
+    UpdateKind, Verdict,
+};
 pub use progress::{Observer, Progress};
 pub use sequence::*;
 pub use tasks::classify::{Classifier, Confusion, Ranked, Ranking};
 pub use tasks::detect::{Cause, Detection, Detector, Event, FALSE_ALARM_RATE, Place};
-pub use tasks::{Embedding, Forecast, Sample, SampleOptions, Smoothed, Tracked, Tracker, embed, smooth};
+pub use tasks::{
+    Decomposition, Embedding, Forecast, Sample, SampleOptions, Season, Smoothed, Tracked, Tracker, decompose,
+    embed, smooth,
+};
 pub use {nalgebra, rand};

@@ -12,12 +12,13 @@ from . import _native, inference, prior, scenes
 from ._classify import Classifier, Ranking
 from ._files import read, read_all, read_labelled, write
 from ._inputs import Sequence
-from ._model import Detector, Model, Tracker, embed, fit, load, sample, smooth
+from ._model import Detector, Model, Tracker, decompose, embed, fit, load, sample, smooth
 from ._progress import set_progress
-from ._results import Detection, Embedding, Estimate, Event, Forecast, Sample
+from ._results import Decomposition, Detection, Embedding, Estimate, Event, Forecast, Sample
 
 __all__ = [
     "Classifier",
+    "Decomposition",
     "Detection",
     "Detector",
     "Embedding",
@@ -29,6 +30,7 @@ __all__ = [
     "Sample",
     "Sequence",
     "Tracker",
+    "decompose",
     "embed",
     "fit",
     "inference",

@@ -77,12 +77,16 @@ class Input:
     native: _native.Sequence
     table: Table | None = None
 
-    def origin(self) -> Origin:
-        """For the figure of a result with a frame for each of these."""
+    def origin(self, channels: list[str] | None) -> Origin:
+        """For the figure of a result with a frame for each of these, by a model with those ``channels``."""
+        values = self.native.values()
+        names = self.native.channels
         times = _times(self.native, 0)
-        if self.table is None:
-            return Origin(self.native.values(), self.native.channels, None, times)
-        return Origin(self.native.values(), self.native.channels, self.table.columns, self.table.times(None, times))
+        if self.table is not None:
+            return Origin(values, names, self.table.columns, self.table.times(None, times))
+        if names and channels and names != channels and set(channels) <= set(names):
+            return Origin(values[:, [names.index(name) for name in channels]], channels, None, times)
+        return Origin(values, names or channels, None, times)
 
     def ahead(self, mean: Any, names: list[str] | None) -> Origin:
         """For the figure of a forecast with this ``mean``, whose channels are a table's last columns."""

@@ -11,17 +11,25 @@ from . import _native
 from ._convert import Array, Path, reals, settings_of, to_json, whole
 from ._inputs import Frames, Input, Several, is_list, one, several
 from ._plot import Origin
-from ._results import Detection, Embedding, Estimate, Event, Forecast, Sample
+from ._results import Decomposition, Detection, Embedding, Estimate, Event, Forecast, Sample
 
 
-def _estimate(given: Input, parts: tuple[Array, Array | None, Array | None]) -> Estimate:
+def _estimate(given: Input, parts: tuple[Array, Array | None, Array | None], channels: list[str] | None) -> Estimate:
     mean, std, latents = parts
     return Estimate(
         given.replaced(mean),
         None if std is None else given.replaced(std),
         None if latents is None else given.rows(latents, "z"),
-        given.origin(),
+        given.origin(channels),
     )
+
+
+def _decomposition(
+    given: Input, parts: tuple[Array, list[tuple[float, Array]], Array], channels: list[str] | None
+) -> Decomposition:
+    level, seasons, remainder = parts
+    each = {period: given.replaced(values) for period, values in seasons}
+    return Decomposition(given.replaced(level), each, given.replaced(remainder), given.origin(channels))
 
 
 def _event(fields: dict[str, Any]) -> Event:
@@ -32,7 +40,7 @@ def _event(fields: dict[str, Any]) -> Event:
 def _detection(given: Input, parts: tuple[Array, Array, float, Array, str]) -> Detection:
     scores, alarms, threshold, heat, events = parts
     found = [_event(fields) for fields in json.loads(events)]
-    origin = Origin(times=given.origin().times)
+    origin = Origin(times=given.origin(None).times)
     return Detection(given.rows(scores, "score"), given.rows(alarms, "alarm"), threshold, given.rows(heat), found, origin)
 
 
@@ -67,8 +75,14 @@ class Model:
         return settings_of(self.info()["settings"])
 
     @property
+    def verdict(self) -> dict[str, Any] | None:
+        """How well held-out frames were predicted, beside the plainest methods. None if none were held out."""
+        found: dict[str, Any] | None = self.info()["verdict"]
+        return found
+
+    @property
     def parameters(self) -> dict[str, Any] | None:
-        """Of a series: each channel's noise, the chains, the loadings, A and Q, in the input's units."""
+        """Of a series: each channel's noise, the chains, the loadings, A and Q, in the input's units and time."""
         found: dict[str, Any] | None = self.info()["parameters"]
         return found
 
@@ -139,7 +153,7 @@ class Model:
     def smooth(self, frames: Frames, *, std: bool = False) -> Estimate:
         """Remove noise and fill gaps, given all the frames; with ``std``, say how surely."""
         given = one(frames, self._native)
-        return _estimate(given, self._native.smooth(given.native, std))
+        return _estimate(given, self._native.smooth(given.native, std), self.channels)
 
     def filter(self, frames: Frames, *, std: bool = False) -> Estimate:
         """As ``smooth``, but each frame's estimate uses only the frames up to it."""
@@ -148,6 +162,11 @@ class Model:
     def tracker(self, *, std: bool = False) -> Tracker:
         """A filter that takes frames as they arrive."""
         return Tracker(self._native, std)
+
+    def decompose(self, frames: Frames) -> Decomposition:
+        """Split a series into its level, its seasons and a remainder. It needs a model of chains."""
+        given = one(frames, self._native)
+        return _decomposition(given, self._native.decompose(given.native), self.channels)
 
     def forecast(
         self, past: Frames, frames: int = 0, *, future: Frames | None = None, paths: int = 0, seed: int = 0
@@ -162,7 +181,7 @@ class Model:
         if whole(paths, "paths"):
             drawn = self._native.forecast_paths(given.native, frames, paths, whole(seed, "seed"))
         mean, std, *drawn = map(given.following, [mean, std, *drawn])
-        return Forecast(mean, std, drawn, given.origin(), given.ahead(mean, self.channels))
+        return Forecast(mean, std, drawn, given.origin(self.channels), given.ahead(mean, self.channels))
 
     def log_evidence(self, frames: Frames) -> float:
         """log p(frames) in nats. Missing values are integrated out."""
@@ -197,7 +216,7 @@ class Tracker:
     def push(self, frames: Frames) -> Estimate:
         """Take the next frames. One frame still needs its time axis: ``push(frame[None])``."""
         given = one(frames, self._model)
-        return _estimate(given, self._native.push(given.native))
+        return _estimate(given, self._native.push(given.native), self._model.channels)
 
 
 class Detector:
@@ -257,7 +276,13 @@ def embed(sequences: Several, **settings: Any) -> Embedding:
 def smooth(frames: Frames, *, std: bool = False, **settings: Any) -> Estimate:
     """Remove noise and fill gaps, learning from the noisy frames themselves."""
     given = one(frames)
-    return _estimate(given, _native.smooth(given.native, to_json(settings), std))
+    return _estimate(given, _native.smooth(given.native, to_json(settings), std), None)
+
+
+def decompose(frames: Frames, **settings: Any) -> Decomposition:
+    """Split a series into its level, its seasons and a remainder, by chains learned from it."""
+    given = one(frames)
+    return _decomposition(given, _native.decompose(given.native, to_json(settings)), None)
 
 
 def sample(sequences: Several, frames: int = 300, *, settings: dict[str, Any] | None = None, **options: Any) -> Array:

@@ -44,6 +44,24 @@ class Forecast:
 
 
 @dataclass(frozen=True, eq=False)
+class Decomposition:
+    """Parts that add up to a series."""
+
+    level: Any
+    """What changes more slowly than the seasons."""
+    seasons: dict[float, Any]
+    """What each season adds, by its period in steps."""
+    remainder: Any
+    """Noise, outliers and passing changes. It is missing where the series is."""
+    _origin: Origin = field(default=Origin(), repr=False)
+
+    def plot(self, channel: str | int = 0) -> Any:
+        """A matplotlib figure of the parts of one channel."""
+        seasons = {f"season of {period:.4g} steps": values for period, values in self.seasons.items()}
+        return _plot.parts({"level": self.level, **seasons, "remainder": self.remainder}, self._origin, channel)
+
+
+@dataclass(frozen=True, eq=False)
 class Sample:
     """Frames drawn from a model, and their path."""
 

@@ -1,4 +1,4 @@
-"""Progress bars, and the figures of results."""
+"""The verdict, the parts of a series, progress bars, and the figures of results."""
 
 import io
 import os
@@ -112,6 +112,24 @@ def test_alarms_latents_samples_and_videos_are_drawn(model, series, video_model,
     assert len(cells) == 12
     assert_allclose(255 * cells[5].images[0].get_array(), clip[-1], atol=1e-3)
     assert video_model.forecast(clip, 3).plot().axes[6].get_ylabel() == "forecast"
+
+
+def test_a_model_gives_its_verdict(model):
+    assert model.verdict["finding"] == "learned" and model.verdict["relative_error"] < 0.5
+    noise = framefold.fit(np.random.default_rng(0).normal(size=(300, 2)))
+    assert noise.verdict["finding"] == "nothing" and "learned nothing" in str(noise).splitlines()[0]
+
+
+def test_a_table_comes_apart_in_its_own_form_and_time():
+    week = np.tile([0, 1, 2, 1, 0, -6, 2.0], 40)
+    days = pd.date_range("2024-01-01", periods=280, freq="D")
+    sales = pd.Series(50 + week + np.random.default_rng(0).normal(0, 0.3, 280), days, name="sales")
+    model = framefold.fit(sales, dynamics="chains")
+    assert (model.parameters["step"], model.parameters["time_unit"]) == (86400, "seconds")
+    for parts in model.decompose(sales), framefold.decompose(sales):
+        assert_allclose(parts.seasons[7], week, atol=0.3)
+        pd.testing.assert_series_equal(parts.level + parts.seasons[7] + parts.remainder, sales)
+    assert_array_equal(parts.plot().axes[1].lines[0].get_ydata(), parts.seasons[7])
 
 
 def test_without_matplotlib_the_error_names_the_extra(model, series, monkeypatch):

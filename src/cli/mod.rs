@@ -4,6 +4,7 @@ mod classify;
 mod console;
 mod convert;
 mod decode;
+mod decompose;
 mod demo;
 mod detect;
 mod embed;
@@ -49,6 +50,7 @@ enum Verb {
     Smooth(smooth::Smooth),
     Filter(filter::Filter),
     Forecast(forecast::Forecast),
+    Decompose(decompose::Decompose),
     Score(score::Score),
     Classify(classify::Classify),
     Detect(detect::Detect),
@@ -75,6 +77,7 @@ impl Verb {
             Self::Smooth(verb) => verb.run(progress),
             Self::Filter(verb) => verb.run(progress),
             Self::Forecast(verb) => verb.run(progress),
+            Self::Decompose(verb) => verb.run(progress),
             Self::Score(verb) => verb.run(progress),
             Self::Embed(verb) => verb.run(progress),
             Self::Decode(verb) => verb.run(progress),

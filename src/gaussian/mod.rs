@@ -25,6 +25,9 @@ use crate::linalg::{
 };
 use factor::{add_product, add_scaled, owned, place, squared_row_lengths, triangularise, whiten};
 
+/// Nine tenths of a Gaussian lie within so many standard deviations of its mean.
+pub(crate) const BAND: f64 = 1.644_853_626_951_472_6;
+
 /// N(mean, LLᵀ). The covariance may be singular.
 ///
 /// ```

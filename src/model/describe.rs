@@ -2,17 +2,23 @@
 
 use serde::Serialize;
 
-use super::{Body, DynamicsKind, Model, Parameters, Settings};
+use super::verdict::rounded;
+use super::{Body, DynamicsKind, Model, Parameters, Settings, Verdict};
 use crate::basis::Scaling;
 use crate::error::Result;
 use crate::inverse::KernelKind;
-use crate::sequence::{Sequence, count, describe_shape, image_shape};
+use crate::sequence::{Sequence, channel_name, count, describe_shape, image_shape};
 use crate::tiles::noise_level;
+
+/// The channels whose noise is printed.
+const NAMED_CHANNELS: usize = 4;
 
 /// The facts about a model. It prints as a few lines of text.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Summary {
+    /// What held-out frames said of it, if any were held out.
+    pub verdict: Option<Verdict>,
     /// The shape of a frame.
     pub shape: Vec<usize>,
     /// The names of a series' channels.
@@ -68,6 +74,7 @@ impl Model {
             .map(|index| Sequence::new(self.frames.frame(index)?, self.shape()));
         let measured = || noise_level(&Sequence::concat(&first.collect::<Result<Vec<_>>>()?)?);
         Summary {
+            verdict: self.verdict().cloned(),
             sensor_noise: whole.and(image_shape(self.shape())).and_then(|_| measured().ok()),
             latents: whole.map(|whole| whole.dim()),
             periods,
@@ -86,8 +93,47 @@ impl Model {
     }
 }
 
+/// Why a model has no verdict.
+pub(crate) const UNJUDGED: &str =
+    "None: no frames were held out to test it. A new fit without --paper has one.";
+
 impl std::fmt::Display for Summary {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Some(verdict) = &self.verdict else {
+            return write!(out, "verdict       {UNJUDGED}\n{}", Makeup(self));
+        };
+        writeln!(out, "verdict       {verdict}")?;
+        verdict.grounds().iter().try_for_each(|(label, text)| writeln!(out, "{label:14}{text}"))?;
+        let mut label = "evidence";
+        for candidate in &verdict.candidates {
+            let unit = if label.is_empty() { "" } else { " nats a held-out frame" };
+            let mark = if candidate.chosen { " (chosen)" } else { "" };
+            let evidence = candidate.evidence;
+            writeln!(
+                out,
+                "{:14}{evidence:.2}{unit} for {}{mark}",
+                std::mem::take(&mut label),
+                candidate.name
+            )?;
+        }
+        if verdict.candidates.first().is_some_and(|best| !best.chosen) {
+            writeln!(out, "{:14}the choice also weighs simplicity, and forecasts over many frames", "")?;
+        }
+        Makeup(self).fmt(out)
+    }
+}
+
+/// The lines of a summary that say what the model is made of.
+pub(crate) struct Makeup<'a>(pub &'a Summary);
+
+impl std::fmt::Display for Makeup<'_> {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.write_makeup(out)
+    }
+}
+
+impl Summary {
+    fn write_makeup(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let settings = &self.settings;
         let kept = if self.frames_kept < self.frames && self.latents.is_some() {
             format!(", of which it keeps {}", self.frames_kept)
@@ -130,7 +176,13 @@ impl std::fmt::Display for Summary {
                 } else {
                     format!("seasons of {} steps", periods.join(", "))
                 };
-                format!("a sum of chains, with {seasons}")
+                let timed = self.parameters.as_ref().filter(|own| own.step != 1.0 && !periods.is_empty());
+                let times = timed.map(|own| {
+                    let each: Vec<String> =
+                        self.periods.iter().map(|period| own.duration(own.step * period)).collect();
+                    format!(" ({})", each.join(", "))
+                });
+                format!("a sum of chains, with {seasons}{}", times.unwrap_or_default())
             }
             (Some(DynamicsKind::Gpdm), None) => "a GPDM".to_string(),
             (Some(DynamicsKind::Successors), _) => "successors of the training frames".to_string(),
@@ -153,7 +205,18 @@ impl std::fmt::Display for Summary {
                 self.noise
             )?;
         } else {
-            writeln!(out, "noise         about {:.digits$}{tail}", self.noise)?;
+            let each = self.parameters.as_ref().map_or(&[][..], |parameters| &parameters.noise);
+            let named = |(at, &noise): (usize, &f64)| {
+                format!("{} in {}", rounded(noise), channel_name(self.channels.as_deref(), at))
+            };
+            let mut listed: Vec<String> = each.iter().enumerate().take(NAMED_CHANNELS).map(named).collect();
+            listed.extend(
+                (each.len() > NAMED_CHANNELS).then(|| format!("and {} more", each.len() - NAMED_CHANNELS)),
+            );
+            match each.len() {
+                0 | 1 => writeln!(out, "noise         about {:.digits$}{tail}", self.noise)?,
+                _ => writeln!(out, "noise         about {}{tail}", listed.join(", "))?,
+            }
         }
         write!(out, "settings      {settings}")
     }

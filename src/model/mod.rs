@@ -1,15 +1,17 @@
 //! [`Model`]: the fitted parts together, and the questions that can be put to them.
 
-mod describe;
+pub(crate) mod describe;
 pub(crate) mod fit;
 mod medium;
 pub(crate) mod novelty;
+pub(crate) mod origin;
 mod own;
 mod parameters;
 pub(crate) mod process;
 pub(crate) mod render;
 mod settings;
 mod store;
+pub(crate) mod verdict;
 pub(crate) mod whole;
 
 use std::ops::Range;
@@ -19,11 +21,14 @@ use serde::{Deserialize, Serialize};
 
 pub use describe::Summary;
 pub(crate) use medium::Medium;
-pub use parameters::{Component, Parameters};
+pub use parameters::{Component, Mode, Parameters};
 pub use settings::{DynamicsKind, Settings, UpdateKind};
+pub use verdict::{Candidate, Errors, Finding, Verdict};
 
 use self::fit::Goal;
+use self::origin::Origin;
 use self::process::{Purpose, Run};
+use self::verdict::Judgement;
 use self::whole::{Map, Whole};
 use crate::archive::FrameStore;
 use crate::error::{Error, Result};
@@ -40,6 +45,21 @@ pub(crate) enum Body {
     Tiled(Tiles),
 }
 
+/// What a fit noted for its user. No result depends on it.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Record {
+    /// One for each stretch that the model keeps.
+    pub origins: Vec<Origin>,
+    pub judgement: Option<Judgement>,
+}
+
+impl Record {
+    /// For kept stretches as they were `seen`.
+    fn new(seen: &[Sequence], judgement: Option<Judgement>) -> Self {
+        Self { origins: seen.iter().map(Origin::of).collect(), judgement }
+    }
+}
+
 /// All that a model file holds, the kept frames aside.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Fitted {
@@ -48,6 +68,8 @@ pub(crate) struct Fitted {
     /// The number of frames in each training sequence.
     pub lengths: Vec<usize>,
     pub body: Body,
+    #[serde(default)]
+    pub record: Record,
     #[serde(skip)]
     refiner: OnceLock<Arc<Refiner>>,
     #[serde(skip)]
@@ -82,20 +104,25 @@ impl Model {
     /// As [`fit`](Self::fit), for a model that is wanted only to [`sample`](Self::sample) from. On
     /// video it holds no frames out, so its evidence is not calibrated, and it keeps every frame that it can whatever their size.
     pub fn fit_for_sampling(sequences: &[Sequence], settings: &Settings) -> Result<Self> {
-        Self::fit_for(sequences, settings, Goal::Texture)
+        // Only recorded poses are sure to keep a body's bones and joints within their limits.
+        let is_capture = sequences.first().is_some_and(|first| first.source.capture.is_some());
+        let replays = (is_capture && settings.names_only("budget")).then_some(DynamicsKind::Successors);
+        Self::fit_for(
+            sequences,
+            &Settings { dynamics: replays.or(settings.dynamics), ..settings.clone() },
+            Goal::Texture,
+        )
     }
 
     pub(crate) fn fit_for(sequences: &[Sequence], settings: &Settings, goal: Goal) -> Result<Self> {
         settings.check()?;
         let sequences = fit::checked(sequences)?;
         if settings.tiles && settings.names_only("tiles") {
+            let body = Body::Tiled(Tiles::fit(&sequences, &settings.progress)?);
+            let record = Record::new(&[], fit::judge_tiles(&sequences, Vec::new())?);
             // The one frame that is kept gives the file its shape and type.
-            return Self::new(
-                Body::Tiled(Tiles::fit(&sequences, &settings.progress)?),
-                settings.clone(),
-                &sequences,
-                vec![sequences[0].slice(0..1)],
-            );
+            let model = Self::new(body, settings.clone(), &sequences, vec![sequences[0].slice(0..1)])?;
+            return Ok(model.with_record(record));
         }
         if settings.tiles && sequences[0].image_shape().is_none() {
             return Err(Error::Usage(format!("--tiles needs a video, which {} is not", sequences[0].name())));
@@ -104,7 +131,18 @@ impl Model {
         if goal == Goal::Anything && settings.names_only("budget") && !outcome.whole.basis.keeps_channels() {
             outcome.settings.tiles = predict_better(&outcome.frames, outcome.whole.noise())?;
         }
-        Self::new(Body::Whole(Box::new(outcome.whole)), outcome.settings, &sequences, outcome.frames)
+        let mut record = outcome.record;
+        if let Some(latents) = record.judgement.take_if(|_| outcome.settings.tiles) {
+            record.judgement = fit::judge_tiles(&outcome.frames, latents.verdict.candidates)?;
+        }
+        let body = Body::Whole(Box::new(outcome.whole));
+        Ok(Self::new(body, outcome.settings, &sequences, outcome.frames)?.with_record(record))
+    }
+
+    /// For a model that is not yet shared.
+    fn with_record(mut self, record: Record) -> Self {
+        Arc::get_mut(&mut self.fitted).expect("a new model has one owner").record = record;
+        self
     }
 
     /// The model with these parts, which were fitted to `sequences` and keep these `frames` of them.
@@ -121,6 +159,7 @@ impl Model {
             medium,
             lengths: sequences.iter().map(Sequence::len).collect(),
             body,
+            record: Record::default(),
             refiner: OnceLock::new(),
             tiles: OnceLock::new(),
         };

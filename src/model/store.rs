@@ -59,7 +59,8 @@ impl Model {
             Body::Whole(whole) => whole.has_shape(&medium.shape, frames),
             Body::Tiled(tiles) => image_shape(&medium.shape) == Some(tiles.shape()),
         };
-        match frames.filter(|frames| named && frames.shape() == medium.shape && fits(frames.len())) {
+        let is_sound = named && fitted.record.judgement.as_ref().is_none_or(|judgement| judgement.is_sound());
+        match frames.filter(|frames| is_sound && frames.shape() == medium.shape && fits(frames.len())) {
             Some(frames) => Ok(Self { fitted: Arc::new(fitted), frames, progress: Progress::default() }),
             None => Err(Error::Data(format!(
                 "{name} is damaged: the sizes of its parts do not agree; fit the model again"

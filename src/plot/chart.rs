@@ -124,13 +124,13 @@ impl Canvas {
         }
     }
 
-    /// Adds one chart of named `lines`, whose first values are those of frame `first`.
-    pub fn lines(&mut self, title: &str, first: usize, lines: &[(&str, &[f64])]) {
+    /// Adds one chart of named `lines`.
+    pub fn lines(&mut self, title: &str, lines: &[(&str, &[f64])]) {
         let pen = |index: usize| Pen::line(Ink::Line(index), 1.5);
         if lines.len() > 1 {
             self.legend(&(0..).zip(lines).map(|(i, line)| (line.0, pen(i))).collect::<Vec<_>>(), "");
         }
-        let trace = |values: &[f64]| Trace::line(&times(first, values.len()), values, self.bins(1));
+        let trace = |values: &[f64]| Trace::line(&times(0, values.len()), values, self.bins(1));
         let traces = (0..).zip(lines).map(|(index, line)| (trace(line.1), pen(index))).collect();
         self.grid(&[Chart { title: title.into(), traces, ruler: None }], 1);
     }

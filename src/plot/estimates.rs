@@ -11,14 +11,13 @@ use super::chart::{Chart, Trace, columns_for, times};
 use super::picture::{Lens, spread};
 use super::ruler::Ruler;
 use crate::error::Result;
-use crate::sequence::{Sequence, with_values};
+use crate::gaussian::BAND;
+use crate::sequence::{Sequence, channel_name, with_values};
 
-/// Nine tenths of a Gaussian lie within so many standard deviations of its mean.
-const BAND: f64 = 1.644_853_626_951_472_6;
-pub(crate) const MOST_CHANNELS: usize = 64;
+pub(super) const MOST_CHANNELS: usize = 64;
 /// The frames in a strip, and the pixels along the longer side of each.
-pub(crate) const STRIP: usize = 6;
-pub(crate) const STRIP_SIDE: usize = 240;
+pub(super) const STRIP: usize = 6;
+pub(super) const STRIP_SIDE: usize = 240;
 
 pub(super) const PENS: [Pen; 3] =
     [Pen::line(Ink::Input, 1.0), Pen::line(Ink::Estimate, 1.4), Pen::wash(Ink::Estimate, 0.2)];
@@ -28,10 +27,6 @@ pub(super) fn column(frames: &Sequence, index: usize) -> Vec<f64> {
     with_values!(frames.values(), values => {
         values.iter().skip(index).step_by(frames.width()).map(|&value| Into::<f64>::into(value)).collect()
     })
-}
-
-pub(crate) fn channel_name(names: Option<&[String]>, index: usize) -> String {
-    names.and_then(|names| names.get(index)).cloned().unwrap_or_else(|| format!("channel {index}"))
 }
 
 pub(super) fn remark(channels: usize) -> String {

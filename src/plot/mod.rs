@@ -12,10 +12,10 @@
 //! ```
 
 pub(crate) mod axes;
-mod bitmap;
+pub(crate) mod bitmap;
 pub(crate) mod canvas;
 mod chart;
-pub(crate) mod estimates;
+mod estimates;
 #[cfg(feature = "cli")]
 pub(crate) mod overlay;
 mod paint;
@@ -74,7 +74,7 @@ impl Figure {
     /// As [`smoothing`](Self::smoothing), for an estimate that came in pieces.
     pub(crate) fn gathered(smoothing: &Smoothing) -> Result<Self> {
         let mut figure = Self::blank();
-        smoothing.draw(&mut figure.0, 0).map(|()| figure)
+        smoothing.draw(&mut figure.0).map(|()| figure)
     }
 
     /// The end of the past, then the forecast with its 90% band.
@@ -104,7 +104,7 @@ impl Figure {
     /// Named lines, each with a value for every frame, in one chart.
     pub fn lines(title: &str, lines: &[(&str, &[f64])]) -> Self {
         let mut figure = Self::blank();
-        figure.0.lines(title, 0, lines);
+        figure.0.lines(title, lines);
         figure
     }
 

@@ -62,7 +62,7 @@ impl Path<'_> {
 
     /// Adds the key to the colours.
     pub fn legend(&self, canvas: &mut Canvas) {
-        let keys = [("start", 0.0), ("middle", 0.5), ("end", 1.0)];
+        let keys = [("start", 0.0), ("end", 1.0)];
         let latents = count(self.latents.nrows(), "latent");
         let frames = count(self.latents.ncols(), "frame");
         canvas.legend(

@@ -7,13 +7,11 @@ use rayon::prelude::*;
 
 use super::canvas::Canvas;
 use super::chart::{Trace, columns_for, times};
-use super::estimates::{
-    MOST_CHANNELS, PENS, STRIP, STRIP_SIDE, Track, channel_name, column, deviation_strip, remark,
-};
+use super::estimates::{MOST_CHANNELS, PENS, STRIP, STRIP_SIDE, Track, column, deviation_strip, remark};
 use super::picture::{Lens, spread};
 use super::ruler::Ruler;
 use crate::error::{Error, Result};
-use crate::sequence::{Sequence, count};
+use crate::sequence::{Sequence, channel_name, count};
 use crate::tasks::Smoothed;
 
 /// The frames in the close-up of a long series.
@@ -122,8 +120,8 @@ impl Smoothing {
         self.form.iter().try_for_each(|form| form.check_same_shape(frames))
     }
 
-    /// Adds the drawing to `canvas`, counting frames from `first`.
-    pub fn draw(&self, canvas: &mut Canvas, first: usize) -> Result<()> {
+    /// Adds the drawing to `canvas`.
+    pub fn draw(&self, canvas: &mut Canvas) -> Result<()> {
         let len = self.input.len;
         let Some(form) = self.form.as_ref().filter(|_| self.mean.len == len) else {
             let has = count(self.mean.len, "frame");
@@ -133,7 +131,7 @@ impl Smoothing {
         let (titles, remark): (Vec<_>, _) = match &self.view {
             Some(View { lens, title, .. }) => {
                 let pictures = |reel: &Reel| reel.strip().map(|colours| lens.develop(colours)).collect();
-                let shown = spread(self.mean.frames.len(), STRIP).map(|i| first + (i << self.mean.thinned));
+                let shown = spread(self.mean.frames.len(), STRIP).map(|i| i << self.mean.thinned);
                 canvas.strip("input", pictures(&self.input), &[], STRIP);
                 canvas.strip("estimate", pictures(&self.mean), &shown.collect::<Vec<_>>(), STRIP);
                 deviation_strip(canvas, *lens, &self.std.strip().cloned().collect::<Vec<_>>());
@@ -148,7 +146,7 @@ impl Smoothing {
         canvas.legend(&keys[..2 + usize::from(self.std.len > 0)], &remark);
         let steps = self.input.pieces.iter().filter_map(|piece| piece.source.steps.as_deref()).flatten();
         let steps: Vec<_> = steps.map(|&step| step as f64).collect();
-        let times = if steps.len() == len && steps.is_sorted() { steps } else { times(first, len) };
+        let times = if steps.len() == len && steps.is_sorted() { steps } else { times(0, len) };
         let ruler =
             Ruler::new(&times, self.input.pieces.iter().map(|piece| &piece.source.stamps)).map(Arc::new);
         // A long series shows only its outline, so each channel gets a close-up beside it.

@@ -82,7 +82,7 @@ mod _native {
     #[pymodule_export]
     use super::main;
     #[pymodule_export]
-    use super::model::{Detector, Model, Tracker, embed, smooth};
+    use super::model::{Detector, Model, Tracker, decompose, embed, smooth};
     #[pymodule_export]
     use super::prior::{Gpdm, gpdm_gradient, gpdm_learn, gpdm_log_density, gpdm_refine};
     #[pymodule_export]

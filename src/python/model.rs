@@ -23,6 +23,13 @@ type Array<'py> = Bound<'py, PyAny>;
 type Estimate<'py> = (Array<'py>, Option<Array<'py>>, Option<NewMatrix<'py>>);
 /// The scores, the alarms, the threshold, the heat, and the events as JSON.
 type Detection<'py> = (Bound<'py, PyArray1<f64>>, Bound<'py, PyArray1<bool>>, f64, Array<'py>, String);
+/// The level, each season with its period, and the remainder.
+type Decomposition<'py> = (Array<'py>, Vec<(f64, Array<'py>)>, Array<'py>);
+
+fn decomposition(py: Python<'_>, parts: crate::Decomposition) -> PyResult<Decomposition<'_>> {
+    let seasons = parts.seasons.into_iter().map(|season| Ok((season.period, give(py, season.values)?)));
+    Ok((give(py, parts.level)?, seasons.collect::<PyResult<_>>()?, give(py, parts.remainder)?))
+}
 
 fn estimate(
     py: Python<'_>,
@@ -146,6 +153,10 @@ impl Model {
         let smooth = if std { crate::Model::smooth_with_std } else { crate::Model::smooth };
         let Smoothed { mean, std, latents } = self.ask(py, |model| smooth(&model, &frames.0))?;
         estimate(py, mean, std, latents)
+    }
+
+    fn decompose<'py>(&self, py: Python<'py>, frames: Sequence) -> PyResult<Decomposition<'py>> {
+        decomposition(py, self.ask(py, |model| model.decompose(&frames.0))?)
     }
 
     fn forecast<'py>(
@@ -286,6 +297,16 @@ pub(super) fn embed<'py>(
 ) -> PyResult<(Vec<NewMatrix<'py>>, Vec<f64>, String)> {
     let embedding = run_with(py, settings, |settings| crate::embed(&unwrapped(sequences), settings))?;
     Ok((give_matrices(py, embedding.latents), embedding.shares, json(&embedding.settings)))
+}
+
+/// Takes a series apart by chains learned from it.
+#[pyfunction]
+pub(super) fn decompose<'py>(
+    py: Python<'py>,
+    frames: Sequence,
+    settings: &str,
+) -> PyResult<Decomposition<'py>> {
+    decomposition(py, run_with(py, settings, |settings| crate::decompose(&frames.0, settings))?)
 }
 
 /// Smooths frames with a model learned from them.

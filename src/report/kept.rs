@@ -6,35 +6,36 @@ use std::ops::Range;
 use nalgebra::DMatrix;
 use rayon::prelude::*;
 
+use super::viewer::timed;
 use crate::error::Result;
 use crate::generator::Blend;
 use crate::model::Model;
+use crate::model::origin::Origin;
 use crate::model::whole::Whole;
 use crate::plot::path::Path;
 use crate::plot::picture::{Lens, Picture, spread};
 use crate::progress::Progress;
 use crate::sequence::{Sequence, Source};
 
-/// The most bytes of frames that are put through the model for one picture.
-const MOST_BYTES: usize = 200_000_000;
+/// For frames that have no rate of their own.
+const USUAL_RATE: f64 = 25.0;
 
 pub(super) struct Kept<'a> {
     /// The model, silent so that the report's own progress shows.
     pub model: Model,
     pub progress: &'a Progress,
     pub whole: &'a Whole,
-    /// Some frames from all over, which set the scale of pictures and bars.
+    /// Some frames from all over, which set the scale of pictures.
     pub examples: Sequence,
 }
 
 impl<'a> Kept<'a> {
     pub fn new(model: &'a Model) -> Result<Self> {
-        let most = if model.shape().len() > 1 { 3 } else { 200 };
         Ok(Self {
             model: model.clone().with_progress(Progress::default()),
             progress: &model.progress,
             whole: model.whole()?,
-            examples: read(model, spread(model.frames.len(), most))?,
+            examples: read(model, spread(model.frames.len(), 3))?,
         })
     }
 
@@ -54,11 +55,34 @@ impl<'a> Kept<'a> {
         longest.start..longest.end.min(longest.start + frames)
     }
 
-    /// The number of the first frame of a stretch, and the stretch, which is shorter if frames are large.
-    pub fn excerpt(&self, frames: usize) -> Result<(usize, Sequence)> {
-        let affordable = MOST_BYTES / (self.examples.width() * self.model.frames.depth().bytes());
-        let stretch = self.stretch(frames.min(affordable.max(2)));
-        Ok((stretch.start, read(&self.model, stretch)?))
+    /// Frames a second, at which to play them.
+    pub fn rate(&self) -> f64 {
+        self.model.medium().source().frame_rate.unwrap_or(USUAL_RATE)
+    }
+
+    /// Where the stretch that holds `frame` lay in its recording, and the frame's place in it.
+    fn origin(&self, frame: usize) -> (Origin, usize) {
+        let index = self.whole.timeline.sequences().take_while(|frames| frames.end <= frame).count();
+        let origin = self.model.fitted.record.origins.get(index).cloned().unwrap_or_default();
+        (origin, frame - self.whole.timeline.sequence(frame).start)
+    }
+
+    /// The times of some `frames` of one stretch, as the script labels them.
+    pub fn timed(&self, frames: Range<usize>) -> serde_json::Value {
+        let (origin, first) = self.origin(frames.start);
+        timed(&origin, first..first + frames.len())
+    }
+
+    /// The first so many `channels` of some `frames` of one stretch, without the values that were filled in.
+    pub fn seen(&self, frames: Range<usize>, channels: usize) -> Result<Vec<f64>> {
+        let (origin, first) = self.origin(frames.start);
+        let mut values = Vec::new();
+        for (frame, t) in frames.zip(first..) {
+            let own = self.model.frames.frame(frame)?.slice(0..channels).to_vec::<f64>();
+            let own = own.into_iter().zip(t * self.examples.width()..);
+            values.extend(own.map(|(value, at)| if origin.was_seen(at) { value } else { f64::NAN }));
+        }
+        Ok(values)
     }
 
     pub fn pictures(&self, lens: Lens, frames: impl IntoIterator<Item = usize>) -> Result<Vec<Picture>> {
@@ -102,13 +126,4 @@ fn read(model: &Model, frames: impl Iterator<Item = usize>) -> Result<Sequence> 
 /// An address for each picture.
 pub(super) fn addresses(pictures: &[Picture]) -> Result<Vec<String>> {
     pictures.par_iter().map(Picture::address).collect()
-}
-
-/// An element that carries data to the page's script.
-pub(super) fn data(id: &str, value: &serde_json::Value) -> String {
-    // Without this, a name could close the element.
-    format!(
-        r#"<script type="application/json" id="{id}">{}</script>"#,
-        value.to_string().replace('<', "\\u003c")
-    )
 }

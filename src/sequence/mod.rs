@@ -229,6 +229,12 @@ pub(crate) fn describe_shape(shape: &[usize]) -> String {
     }
 }
 
+/// The name of channel `index` among `names`, or else its number in words.
+pub(crate) fn channel_name(names: Option<&[String]>, index: usize) -> String {
+    let name = names.and_then(|names| names.get(index)).filter(|name| !name.is_empty());
+    name.cloned().unwrap_or_else(|| format!("channel {index}"))
+}
+
 /// "1 frame", "2 frames".
 pub(crate) fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })

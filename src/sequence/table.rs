@@ -106,6 +106,18 @@ impl Table {
         self.columns.iter().filter(|column| matches!(column.content, Content::Channel(_))).count()
     }
 
+    /// The heading of a time column of plain numbers.
+    pub(crate) fn time_heading(&self) -> String {
+        let column =
+            self.columns.iter().find(|column| matches!(column.content, Content::Text(_, Filler::Number)));
+        // Several rows of a header name the other columns, and not this one.
+        let heading = column.filter(|column| column.header.len() < 3).map(|column| column.header.join(" "));
+        heading
+            .map(|heading| heading.trim().to_owned())
+            .filter(|heading| !heading.is_empty())
+            .unwrap_or("index".into())
+    }
+
     pub(crate) fn row(&self, frame: usize) -> Row {
         match &self.rows {
             Rows::Run(run) => Row::Given(run.start + frame),
@@ -145,6 +157,25 @@ impl Table {
             asides: Arc::default(),
             rows: Rows::Listed(vec![last; frames].into()),
         })
+    }
+
+    /// The table with a column for each of these `parts` of each channel. None unless it has a header to name them in.
+    pub(crate) fn with_parts(&self, parts: &[String]) -> Option<Self> {
+        let mut columns = Vec::new();
+        for column in self.columns.iter() {
+            let Content::Channel(channel) = column.content else {
+                columns.push(column.clone());
+                continue;
+            };
+            for (at, part) in parts.iter().enumerate() {
+                let mut header = column.header.clone();
+                // Of names above units, the name gets it.
+                let row = if header.len() == 2 { 0 } else { header.len().checked_sub(1)? };
+                header[row] = format!("{}.{part}", header[row]);
+                columns.push(Column { header, content: Content::Channel(channel * parts.len() + at) });
+            }
+        }
+        Some(Self { columns: columns.into(), asides: Arc::default(), ..self.clone() })
     }
 
     /// The table with only the `chosen` channels, numbered in that order.

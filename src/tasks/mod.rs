@@ -1,6 +1,7 @@
 //! The questions that can be put to a model.
 
 pub(crate) mod classify;
+mod decompose;
 pub(crate) mod detect;
 mod forecast;
 mod latents;
@@ -9,6 +10,7 @@ mod score;
 mod smooth;
 mod track;
 
+pub use decompose::{Decomposition, Season, decompose};
 pub use forecast::Forecast;
 pub use latents::{Embedding, embed};
 pub use sample::{Sample, SampleOptions};

@@ -10,7 +10,8 @@ const ORDERS: [&str; 6] = ["XYZ", "XZY", "YXZ", "YZX", "ZXY", "ZYX"];
 
 fn bvh(order: &str, leg: &str, rows: &[[f64; 7]]) -> String {
     let rotations: String = order.chars().map(|axis| format!(" {axis}rotation")).collect();
-    let lines: Vec<String> = rows.iter().map(|row| row.map(|value| format!("{value:.6}")).join(" ")).collect();
+    let lines: Vec<String> =
+        rows.iter().map(|row| row.map(|value| format!("{value:.6}")).join(" ")).collect();
     format!(
         "HIERARCHY\nROOT Hips\n{{\n OFFSET 0 0 0\n CHANNELS 6 Xposition Yposition Zposition{rotations}\n \
          JOINT Left Leg\n {{\n  OFFSET {leg}\n  CHANNELS 1 Xrotation\n  End Site\n  {{\n   OFFSET {leg}\n  }}\n }}\n}}\n\
@@ -159,7 +160,9 @@ fn c3d(processor: u8, floats: bool) -> Vec<u8> {
     let mut file = [vec![2, 0x50], counts, scale, word(3), word(2), float(50.0)].concat();
     file.resize(512, 0);
     file.extend([1, 0x50, 1, processor, 5, 0xff]);
-    file.extend([b"POINT", &word(3)[..], b"\0\x06\x01LABELS", &word(0), b"\xff\x02\x04\x03heeltoe lost\0"].concat());
+    file.extend(
+        [b"POINT", &word(3)[..], b"\0\x06\x01LABELS", &word(0), b"\xff\x02\x04\x03heeltoe lost\0"].concat(),
+    );
     file.resize(1024, 0);
     for t in 0..FRAMES {
         for index in 0..3 {
@@ -175,7 +178,8 @@ fn c3d(processor: u8, floats: bool) -> Vec<u8> {
 #[test]
 fn markers_of_every_processor_are_filled_and_their_analog_data_kept() {
     let scratch = Scratch::new();
-    let truth: Vec<f64> = (0..FRAMES).flat_map(|t| [marker(t, 0), marker(t, 1)].concat()).map(f64::from).collect();
+    let truth: Vec<f64> =
+        (0..FRAMES).flat_map(|t| [marker(t, 0), marker(t, 1)].concat()).map(f64::from).collect();
     for (processor, floats) in [(84, true), (84, false), (85, true), (86, true), (86, false)] {
         let given = c3d(processor, floats);
         let read = io::read(scratch.file("in.c3d", &given)).unwrap();
@@ -184,11 +188,15 @@ fn markers_of_every_processor_are_filled_and_their_analog_data_kept() {
         assert!(same(&values(&read), &expected) && read.source.frame_rate == Some(50.0));
         assert_eq!(std::fs::read(scratch.save("same.c3d", &read)).unwrap(), given);
 
-        assert!(scratch.succeeds("smooth in.c3d -o filled.c3d").contains("1 marker never seen, such as lost"));
+        assert!(
+            scratch.succeeds("smooth in.c3d -o filled.c3d").contains("1 marker never seen, such as lost")
+        );
         let filled = values(&io::read(scratch.path("filled.c3d")).unwrap());
         assert!(filled.iter().zip(&truth).all(|(ours, theirs)| (ours - theirs).abs() < 2.0));
         let size = if floats { 4 } else { 2 };
-        let rest = |file: &[u8]| file[1024..].chunks(14 * size).map(|frame| frame[8 * size..].to_vec()).collect::<Vec<_>>();
+        let rest = |file: &[u8]| {
+            file[1024..].chunks(14 * size).map(|frame| frame[8 * size..].to_vec()).collect::<Vec<_>>()
+        };
         assert_eq!(rest(&std::fs::read(scratch.path("filled.c3d")).unwrap()), rest(&given));
     }
 }

@@ -14,6 +14,7 @@ mod layers;
 #[cfg(feature = "cli")]
 mod manual;
 mod series;
+mod showing;
 mod smoothing;
 mod support;
 mod textures;

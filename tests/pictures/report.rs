@@ -2,14 +2,15 @@
 
 use base64::prelude::*;
 use framefold::nalgebra::DMatrix;
+use framefold::rand::prelude::*;
 use framefold::{Model, Preparation, Sequence, Settings, scenes};
 use serde_json::Value;
 
-use crate::support::{NAMES, SERIES, VIDEO, between, fit};
+use crate::support::{NAMES, SERIES, VIDEO, between, fit, linear};
 
 fn assert_complete(model: &Model) {
     let page = model.report().unwrap();
-    for id in ["settings", "latents", "spectrum", "reconstructions", "sample", "evidence"] {
+    for id in ["verdict", "settings", "latents", "spectrum", "reconstructions", "sample", "evidence"] {
         assert!(
             !between(&page, &format!("<section id=\"{id}\">"), "</section>").contains("Not shown"),
             "{id}"
@@ -54,7 +55,7 @@ fn a_tiled_model_shows_its_settings() {
 fn the_explorer_shows_what_the_model_decodes() {
     let model = fit(scenes::cube(300, 24, 1).frames, Settings { dim: Some(2), ..Settings::default() });
     let page = model.report().unwrap();
-    let data: Value = serde_json::from_str(between(&page, "id=\"explorer-data\">", "</script>")).unwrap();
+    let data = data(&page, "explorer-data");
     for index in [20, 112, 200, 230] {
         let latent = DMatrix::from_fn(1, 2, |_, axis| data["points"][index][axis].as_f64().unwrap());
         let expected = model.decode(&latent).unwrap().frame::<u8>(0);
@@ -65,4 +66,61 @@ fn the_explorer_shows_what_the_model_decodes() {
             |(i, &pixel): (u32, &u8)| shown.get_pixel(middle(i % 24), middle(i / 24)).0[0].abs_diff(pixel);
         assert!((0..).zip(&expected).map(error).all(|error| error < 8), "point {index}");
     }
+}
+
+fn data(page: &str, id: &str) -> Value {
+    serde_json::from_str(between(page, &format!("id=\"{id}\">"), "</script>")).unwrap()
+}
+
+#[test]
+fn random_bytes_are_said_and_shown_to_have_taught_nothing() {
+    let mut bytes = vec![0u8; 120 * 16 * 16];
+    StdRng::seed_from_u64(1).fill_bytes(&mut bytes);
+    let page = fit(Sequence::new(bytes, &[16, 16]).unwrap(), Settings::default()).report().unwrap();
+    assert!(between(&page, "<section", "</section>").contains("It learned nothing"));
+    for pair in data(&page, "pairs-data")["frames"].as_array().unwrap() {
+        let [seen, predicted] = [0, 1].map(|at| {
+            let jpeg =
+                BASE64_STANDARD.decode(pair["pictures"][at].as_str().unwrap().split_once(',').unwrap().1);
+            image::load_from_memory(&jpeg.unwrap()).unwrap().into_luma8().into_raw()
+        });
+        let error: usize = seen.iter().zip(&predicted).map(|(a, b)| usize::from(a.abs_diff(*b))).sum();
+        assert!(
+            error > 40 * seen.len() && pair["time"]["times"][0].as_f64().unwrap() >= 96.0,
+            "{}",
+            pair["time"]
+        );
+    }
+}
+
+#[test]
+fn the_kept_rows_of_a_long_recording_have_their_own_numbers() {
+    let value = |row: f64| [(0.1 * row).sin() + (3e-4 * row).sin(), (0.1 * row).cos()];
+    let rows: Vec<f64> = (0..40_000).flat_map(|row| value(row.into())).collect();
+    let page =
+        fit(scenes::with_noise(&Sequence::new(rows, &[2]).unwrap(), 0.01, 1), linear()).report().unwrap();
+    let recording = data(&page, "recording-data");
+    let stretches = recording["stretches"].as_array().unwrap();
+    let rows: Vec<f64> =
+        stretches.iter().flat_map(|own| own["times"].as_array().unwrap()).filter_map(Value::as_f64).collect();
+    assert!(stretches.len() > 1 && rows[rows.len() - 1] > 25_000.0);
+    let channel = &recording["lines"][0]["channels"][0];
+    let [low, high] = ["low", "high"].map(|end| channel[end].as_f64().unwrap());
+    let codes = BASE64_STANDARD.decode(channel["codes"].as_str().unwrap()).unwrap();
+    assert_eq!(codes.len(), 2 * rows.len());
+    let is_true = |(row, code): (&f64, &[u8; 2])| {
+        (low + (high - low) * f64::from(u16::from_le_bytes(*code)) / 65_534.0 - value(*row)[0]).abs() < 0.06
+    };
+    assert!(rows.iter().zip(codes.as_chunks().0).filter(|&pair| !is_true(pair)).count() < 10);
+}
+
+#[test]
+fn a_video_sample_says_how_much_of_it_is_replayed() {
+    let page = VIDEO.report().unwrap();
+    let said: usize = between(&page, "Of the sample's 75 frames, ", " are training frames").parse().unwrap();
+    let source = scenes::flag(150, 24, 15.0, 1).frames;
+    let sample =
+        VIDEO.sample_with(&framefold::SampleOptions { frames: 75, ..Default::default() }).unwrap().frames;
+    let is_replayed = |&t: &usize| (0..150).any(|own| source.frame::<u8>(own) == sample.frame::<u8>(t));
+    assert!(said.abs_diff((0..75).filter(is_replayed).count()) <= 4, "{said}");
 }

@@ -4,6 +4,7 @@ mod alternate;
 mod build;
 mod chains;
 mod embed;
+mod judge;
 mod order;
 mod paper;
 mod polish;
@@ -16,6 +17,7 @@ mod training;
 mod trial;
 
 pub(crate) use embed::embed;
+pub(super) use judge::judge_tiles;
 pub(crate) use training::{Training, checked, compact};
 
 use self::build::{Built, Calibration, Plan, Projected, Sensed};
@@ -24,11 +26,12 @@ use self::polish::Budget;
 use self::prepare::Prepared;
 use self::select::{MOST_SUCCESSORS, select};
 use self::series::Series;
-use self::trial::Trial;
+use self::trial::{Trial, Tried};
 use super::novelty::Normal;
 use super::settings::MOST_LATENTS;
+use super::verdict::Judgement;
 use super::whole::Whole;
-use super::{DynamicsKind, Settings};
+use super::{DynamicsKind, Record, Settings};
 use crate::basis::{MOST_CHANNELS, MOST_COORDINATES, is_narrow};
 use crate::error::{Error, Result};
 use crate::inverse::{InverseMap, Recipe};
@@ -56,6 +59,7 @@ pub(super) struct Outcome {
     pub whole: Whole,
     pub settings: Settings,
     pub frames: Vec<Sequence>,
+    pub record: Record,
 }
 
 /// The stretches that a model keeps.
@@ -87,7 +91,7 @@ pub(super) fn fit(sequences: &[Sequence], settings: &Settings, goal: Goal) -> Re
         let kept = within_limits(&all, settings, goal)?;
         let whole = paper::fit(&kept, settings)?;
         let settings = Settings { dim: Some(whole.dim()), ..settings.clone() };
-        return Ok(Outcome { whole, settings, frames: kept.filled });
+        return Ok(Outcome { whole, settings, record: Record::new(&kept.seen, None), frames: kept.filled });
     }
     let series = (!is_video).then(|| Series::new(sequences, settings)).transpose()?;
     let all = Training::new(series.as_ref().map_or(sequences, |series| &series.calm), has_channels)?;
@@ -121,6 +125,7 @@ struct Choice {
     plan: Plan,
     calibration: Calibration,
     normal: Option<Normal>,
+    judgement: Option<Judgement>,
 }
 
 impl Fitting<'_> {
@@ -150,7 +155,13 @@ impl Fitting<'_> {
             let projected = prepared.projected(MOST_SUCCESSORS)?;
             let dim = projected.basis.rank().min(MOST_SUCCESSORS);
             let plan = Plan::new(settings, Recipe::principal(dim, dim, 0), DynamicsKind::Successors, 1);
-            return Ok(Choice { projected, plan, calibration: Calibration::new(1.0), normal: None });
+            return Ok(Choice {
+                projected,
+                plan,
+                calibration: Calibration::new(1.0),
+                normal: None,
+                judgement: None,
+            });
         }
         let choose = || -> Result<_> {
             let series = self.sensed.clone().map(|sensed| (sensed, &self.kept.seen[..]));
@@ -158,11 +169,13 @@ impl Fitting<'_> {
             trial.is_warm = *goal == Goal::Denoising;
             let tried = select(&trial, settings, is_video)?;
             let normal = (*goal == Goal::Anything).then(|| trial.normal(&tried.built.process)).transpose()?;
-            Ok((tried.plan, tried.calibration, normal))
+            let Tried { plan, calibration, .. } = tried;
+            let judgement = (*goal == Goal::Anything).then(|| judge::judge(trial, tried, &self.kept));
+            Ok((plan, calibration, normal, judgement.transpose()?.flatten()))
         };
         let (chosen, projected) = rayon::join(choose, || prepared.projected(MOST_COORDINATES));
-        let (plan, calibration, normal) = chosen?;
-        Ok(Choice { projected: projected?, plan, calibration, normal })
+        let (plan, calibration, normal, judgement) = chosen?;
+        Ok(Choice { projected: projected?, plan, calibration, normal, judgement })
     }
 
     /// The kept stretches of the `series` with their spikes still in them.
@@ -233,6 +246,7 @@ impl Fitting<'_> {
         };
         let timeline = Timeline::new(self.kept.filled.iter().map(Sequence::len));
         let whole = Whole { basis: choice.projected.basis, map, frames, timeline, process, normal };
-        Ok(Outcome { whole, settings, frames: self.kept.filled })
+        let record = Record::new(&self.kept.seen, choice.judgement);
+        Ok(Outcome { whole, settings, record, frames: self.kept.filled })
     }
 }

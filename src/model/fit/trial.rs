@@ -1,6 +1,6 @@
 //! Fits a plan to most of the frames, and measures it on the stretches that were held out.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
@@ -17,7 +17,7 @@ use crate::inverse::{InverseMap, Recipe};
 use crate::linalg::{evenly_spaced, quantile};
 use crate::model::novelty::{Normal, Watch};
 use crate::model::process::{Process, Purpose, Run, Wanted};
-use crate::model::{DynamicsKind, Settings, UpdateKind};
+use crate::model::{Candidate, DynamicsKind, Settings, UpdateKind};
 use crate::prior::{is_noisy, lag};
 use crate::progress::Progress;
 use crate::sensor::unwrap_angle;
@@ -50,6 +50,9 @@ pub(crate) struct Trial<'a> {
     contexts: Vec<Vec<Measurement>>,
     /// Whether evidence is measured with that context, as suits smoothing the series itself.
     pub is_warm: bool,
+    /// The stretches that are learned from and held out, and every plan that has been tried.
+    pub(super) split: (Vec<Stretch>, Vec<Stretch>),
+    pub(super) candidates: Mutex<Vec<Candidate>>,
 }
 
 /// A plan, fitted and calibrated.
@@ -121,6 +124,8 @@ impl<'a> Trial<'a> {
             seen: Vec::new(),
             chains: OnceLock::new(),
             is_warm: false,
+            split: (learned.clone(), judged.clone()),
+            candidates: Mutex::default(),
             projected,
         };
         if let Some((sensed, seen)) = series {
@@ -227,7 +232,7 @@ impl<'a> Trial<'a> {
             Summed::fit(sensed.series, &basis.units, &self.seen, &self.seen, settings, Budget::TRIAL)?;
         let built = Built::of_chains(&self.projected, self.chains.get_or_init(|| chains));
         let terms = self.terms(&built.process, self.most_scored())?;
-        Ok(Tried {
+        self.noted(Tried {
             plan: Plan::new(
                 settings,
                 Recipe::principal(basis.rank(), basis.rank(), 0),
@@ -299,7 +304,7 @@ impl<'a> Trial<'a> {
         let (freedom, gain) = best_freedom(&terms, calibration.freedom);
         calibration.freedom = freedom;
         Arc::make_mut(&mut built.process.atlas).freedom = freedom;
-        Ok(Tried {
+        self.noted(Tried {
             plan,
             built,
             calibration,

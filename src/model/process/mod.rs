@@ -2,6 +2,7 @@
 //! It knows nothing of pixels or files.
 
 mod inputs;
+mod parts;
 mod prior;
 mod run;
 

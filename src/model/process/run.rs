@@ -42,31 +42,31 @@ pub(crate) struct Outcome {
 }
 
 /// A frame with its angles unwrapped and its inputs set apart.
-struct Ready {
+pub(super) struct Ready {
     measurement: Measurement,
-    inputs: Vec<f64>,
+    pub inputs: Vec<f64>,
     extra: f64,
     /// The log density of the remainder, and the change of units.
     log_rest: f64,
 }
 
 impl Ready {
-    fn of(&self, channels: Option<&[usize]>) -> Cow<'_, Measurement> {
+    pub fn of(&self, channels: Option<&[usize]>) -> Cow<'_, Measurement> {
         match channels.filter(|channels| channels.len() < self.measurement.values.len()) {
             Some(channels) => Cow::Owned(self.measurement.select(channels)),
             None => Cow::Borrowed(&self.measurement),
         }
     }
 
-    fn frame<'a>(&'a self, own: &'a Measurement) -> Frame<'a> {
+    pub fn frame<'a>(&'a self, own: &'a Measurement) -> Frame<'a> {
         Frame { extra: self.extra, inputs: &self.inputs, ..Frame::of(own) }
     }
 }
 
-struct Part {
+pub(super) struct Part {
     /// None for all coordinates.
-    channels: Option<Vec<usize>>,
-    pass: Pass,
+    pub channels: Option<Vec<usize>>,
+    pub pass: Pass,
 }
 
 impl Part {
@@ -86,7 +86,7 @@ impl Part {
 
 pub(crate) struct Run {
     process: Process,
-    parts: Vec<Part>,
+    pub(super) parts: Vec<Part>,
     remainder: Remainder,
     inputs: Vec<f64>,
     /// The last value of each channel, near which an angle is unwrapped.
@@ -180,7 +180,12 @@ impl Process {
     }
 
     /// The whole frame, from the estimate of each part.
-    fn join(&self, mut parts: impl Iterator<Item = Estimate>, inputs: &[f64], extra: f64) -> Estimate {
+    pub(super) fn join(
+        &self,
+        mut parts: impl Iterator<Item = Estimate>,
+        inputs: &[f64],
+        extra: f64,
+    ) -> Estimate {
         let size = self.atlas.size();
         let mut whole = if self.prior.groups().is_empty() {
             parts.next().unwrap_or_default()
@@ -237,7 +242,7 @@ impl Process {
 impl Run {
     /// The remainder is scored first. It then tells the noise level of this very frame, and the
     /// product p(remainder | past) p(coordinates | remainder, past) is still a density.
-    fn ready(&mut self, mut frame: Measurement) -> Ready {
+    pub(super) fn ready(&mut self, mut frame: Measurement) -> Ready {
         for (channel, sensor) in self.process.sensors.iter().enumerate() {
             if let Some(([_, turn], value)) = sensor.angle.zip(frame.value(channel)) {
                 self.last[channel] = unwrap_angle(value, self.last[channel], turn);
