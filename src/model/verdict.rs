@@ -131,8 +131,8 @@ pub(crate) fn rounded(value: f64) -> String {
 }
 
 impl Verdict {
-    /// Labelled lines that give the grounds for it.
-    pub(crate) fn grounds(&self) -> [(&'static str, String); 2] {
+    /// Labelled lines that give the grounds for it, of a model that may be `tiled`.
+    pub(crate) fn grounds(&self, tiled: bool) -> [(&'static str, String); 2] {
         let repeats = self.errors.iter().filter(|errors| errors.last_value <= errors.usual_value).count();
         let method = match repeats {
             0 => "giving the usual value",
@@ -143,6 +143,7 @@ impl Verdict {
             [only] => format!("{}, against {} by {method}", rounded(only.model), rounded(only.plain())),
             _ => format!("{}% of that of {method}", rounded(100.0 * self.relative_error)),
         };
+        let place = if tiled { ", in a square of the picture that moves most" } else { "" };
         let warning = match self.coverage {
             _ if self.finding == Finding::Unsure => "",
             ..0.8 => ", so it is too narrow",
@@ -150,7 +151,7 @@ impl Verdict {
             _ => "",
         };
         [
-            ("error", format!("{error}; one frame ahead, over {}", count(self.frames, "held-out frame"))),
+            ("error", format!("{error}; one frame ahead, over {}{place}", count(self.frames, "held-out frame"))),
             ("90% band", format!("holds {:.0}% of the held-out values{warning}", 100.0 * self.coverage)),
         ]
     }

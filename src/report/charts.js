@@ -42,13 +42,12 @@ function spellTime(reckoning, time, step) {
   return reckoning === "times_of_day" ? shown : step >= DAY ? date : `${date} ${shown}`;
 }
 
-const timeUnit = (reckoning) => reckoning.numbers ?? (reckoning === "frames" ? "frame" : "");
-
 // The file, and the times from one of its frames to another.
 function spellSpan({ name, reckoning, times }, first, last) {
   const step = reckoning === "frames" ? 1 : (times.at(-1) - times[0]) / (times.length - 1) || 0.01;
   const span = [...new Set([first, last])].map((frame) => spellTime(reckoning, times[frame], step)).join(" to ");
-  return [name, `${timeUnit(reckoning)} ${span}`.trim()].filter(Boolean).join(", ");
+  const unit = reckoning.numbers ?? (reckoning === "frames" ? "frame" : "");
+  return [name, unit === "seconds" ? `${span} s` : `${unit} ${span}`.trim()].filter(Boolean).join(", ");
 }
 
 // Round times with their labels, as many as fit in so many pixels.

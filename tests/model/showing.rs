@@ -74,9 +74,11 @@ fn linear_dynamics_give_their_period_and_their_matrices_in_the_inputs_units() {
             0.97 * (cos * state[0] - sin * state[1]) + kicks[0][t],
             0.97 * (sin * state[0] + cos * state[1]) + kicks[1][t],
         ];
-        rows.row_mut(t).copy_from_slice(&[1000.0 + 50.0 * state[0], state[1], 5.0 * (state[0] - state[1])]);
+        rows.row_mut(t).copy_from_slice(&[state[0], state[1], state[0] - state[1]]);
     }
-    let mut frames = scenes::with_noise(&Sequence::from_rows(&rows).unwrap(), 0.3, 3);
+    let mut rows = scenes::with_noise(&Sequence::from_rows(&rows).unwrap(), 1.5, 3).to_rows();
+    rows.column_mut(0).apply(|value| *value = 1000.0 + 50.0 * *value);
+    let mut frames = Sequence::from_rows(&rows).unwrap();
     frames.source.frame_rate = Some(10.0);
     let settings = Settings {
         dim: Some(2),
@@ -93,14 +95,14 @@ fn linear_dynamics_give_their_period_and_their_matrices_in_the_inputs_units() {
         (mode.period.unwrap() - 2.5).abs() < 0.1 && (mode.time_constant.unwrap() - 3.3).abs() < 0.8,
         "{mode:?}"
     );
-    assert!((found.noise[1] - 0.3).abs() < 0.06, "{:?}", found.noise);
+    assert!((found.noise[0] - 75.0).abs() < 10.0 && (found.noise[1] - 1.5).abs() < 0.2, "{:?}", found.noise);
     let matrix = |rows: &[Vec<f64>]| DMatrix::from_fn(rows.len(), rows[0].len(), |i, j| rows[i][j]);
     let loadings = matrix(&found.loadings);
     let decoded = model.decode(&DMatrix::from_row_slice(1, 2, &[1.0, 0.0])).unwrap().frame::<f64>(0);
     assert!((0..3).all(|i| (found.offsets[i] + loadings[(i, 0)] - decoded[i]).abs() < 1e-6));
     let kicked = &loadings * matrix(&found.process_noise).view((0, 0), (2, 2)) * loadings.transpose();
     assert!(
-        (kicked[(0, 0)].sqrt() - 50.0).abs() < 4.0 && (kicked[(1, 1)].sqrt() - 1.0).abs() < 0.1,
+        (kicked[(0, 0)].sqrt() - 50.0).abs() < 6.0 && (kicked[(1, 1)].sqrt() - 1.0).abs() < 0.12,
         "{kicked}"
     );
 }

@@ -35,7 +35,7 @@ const MOST_VALUES: usize = 1 << 22;
 const FEWEST: usize = 6;
 /// A gain is clear at so many standard errors and this share of the error: over all channels, or in any one.
 const CLEAR: [[f64; 2]; 2] = [[2.5, 0.02], [4.0, 0.1]];
-/// Tiles are independent, so those of a square of this side, learned from so many frames, stand for all.
+/// Tiles are independent, so those of a square of this side, learned from so many frames, can stand for all.
 const TILED_SIDE: usize = 96;
 const TILED_FRAMES: usize = 96;
 /// What is kept to be shown: the values of a series, and the frames of a video with their longer side.
@@ -59,12 +59,12 @@ struct Passage {
 }
 
 impl Passage {
-    /// Passages that stand for the `held` stretches of the `sequences`.
-    fn all(sequences: &[Sequence], held: &[Stretch]) -> Vec<Self> {
+    /// Passages that stand for the `held` stretches of the `sequences`, of whose frames so many `values` are predicted.
+    fn all(sequences: &[Sequence], held: &[Stretch], values: usize) -> Vec<Self> {
         let kind = usize::from(sequences[0].image_shape().is_some());
         let chosen =
             representative(&held.iter().map(|own| own.frames.len()).collect::<Vec<_>>(), FOLLOWED[kind]);
-        let each = (MOST_VALUES / sequences[0].width()).max(FEWEST).div_ceil(chosen.len().max(1));
+        let each = (MOST_VALUES / values).max(FEWEST).div_ceil(chosen.len().max(1));
         let passage = |part: &Stretch| {
             let Stretch { sequence, frames } = &held[part.sequence];
             let start = frames.start + part.frames.start;
@@ -167,10 +167,23 @@ pub(super) fn judge(trial: Trial, tried: Tried, kept: &Training) -> Result<Optio
             Ok([model.means(estimate, depth)?, model.deviations(estimate, depth)?])
         })
     };
-    let passages = Passage::all(seen, &held).par_iter().map(predict).collect::<Result<Vec<_>>>()?;
+    let passages = Passage::all(seen, &held, seen[0].width()).par_iter().map(predict).collect::<Result<Vec<_>>>()?;
     let usual = if basis.keeps_channels() { medians(&learned) } else { basis.units.mean.clone() };
     let turn = |i: usize| Some(process.sensors.get(i)?.angle?[1] * basis.units.scale(i));
     compare(passages, &usual, &turn, process.input_channels(), candidates)
+}
+
+/// Of nine squares across a `clip` of this shape, the one in which it changes most.
+fn busiest(clip: &Sequence, [rows, columns, channels]: [usize; 3]) -> Crop {
+    let [height, width] = [rows, columns].map(|side| side.min(TILED_SIDE));
+    let frames: Vec<Vec<f32>> = evenly_spaced(clip.len(), 4).into_iter().map(|t| clip.frame(t)).collect();
+    let change = |crop: &Crop| -> f32 {
+        let pixels = (0..height * width).map(|at| ((crop.top + at / width) * columns + crop.left + at % width) * channels);
+        let changes = pixels.flat_map(|at| frames.windows(2).map(move |pair| (pair[1][at] - pair[0][at]).abs()));
+        changes.filter(|change| !change.is_nan()).sum()
+    };
+    let square = |at: usize| Crop { width, height, left: (columns - width) * (1 + 2 * (at % 3)) / 6, top: (rows - height) * (1 + 2 * (at / 3)) / 6 };
+    (0..9).map(square).max_by(|a, b| change(a).total_cmp(&change(b))).unwrap_or(square(4))
 }
 
 /// The judgement of tiles of these `clips`.
@@ -178,10 +191,9 @@ pub(in crate::model) fn judge_tiles(
     clips: &[Sequence],
     candidates: Vec<Candidate>,
 ) -> Result<Option<Judgement>> {
-    let Some([rows, columns, _]) = clips[0].image_shape() else { return Ok(None) };
-    let [height, width] = [rows, columns].map(|side| side.min(TILED_SIDE));
-    let crop = Some(Crop { width, height, left: (columns - width) / 2, top: (rows - height) / 2 });
-    let middle = |frames: &Sequence| {
+    let Some(shape) = clips[0].image_shape() else { return Ok(None) };
+    let crop = Some(busiest(&clips[0], shape));
+    let cropped = |frames: &Sequence| {
         let mut frames = frames.clone();
         frames.source.preparation = Preparation::default();
         Preparation { crop, ..Preparation::default() }.apply(&frames)
@@ -189,12 +201,12 @@ pub(in crate::model) fn judge_tiles(
     let (learned, held) = split(&clips.iter().map(Sequence::len).collect::<Vec<_>>());
     let learned = Stretch::cut(&learned, clips);
     let some = representative(&learned.iter().map(Sequence::len).collect::<Vec<_>>(), TILED_FRAMES);
-    let learned = Stretch::cut(&some, &learned).iter().map(middle).collect::<Result<Vec<_>>>()?;
-    // The middle may be masked, or the frames too few, though the whole can be fitted.
+    let learned = Stretch::cut(&some, &learned).iter().map(cropped).collect::<Result<Vec<_>>>()?;
+    // The square may be masked, or the frames too few, though the whole can be fitted.
     let Ok(tiles) = Tiles::fit(&learned, &Progress::default()) else { return Ok(None) };
     let unseen = learned[0].with_values(vec![f32::NAN; learned[0].width()])?;
     let predict = |Passage { frames, predicted }| {
-        let passage = Passage { frames: middle(&frames)?, predicted };
+        let passage = Passage { frames: cropped(&frames)?, predicted };
         let mut state = tiles.start();
         let mut done = 0;
         passage.predictions(|t| {
@@ -205,7 +217,7 @@ pub(in crate::model) fn judge_tiles(
             Ok([next.frame, next.deviations.unwrap_or(unseen.clone())])
         })
     };
-    let passages = Passage::all(clips, &held).into_iter().map(predict).collect::<Result<Vec<_>>>()?;
+    let passages = Passage::all(clips, &held, unseen.width()).into_iter().map(predict).collect::<Result<Vec<_>>>()?;
     let frames = Sequence::concat(&learned)?.to_rows();
     let mean = |pixel: usize| {
         let column = frames.column(pixel);
