@@ -41,7 +41,9 @@ def _detection(given: Input, parts: tuple[Array, Array, float, Array, str]) -> D
     scores, alarms, threshold, heat, events = parts
     found = [_event(fields) for fields in json.loads(events)]
     origin = Origin(times=given.origin(None).times)
-    return Detection(given.rows(scores, "score"), given.rows(alarms, "alarm"), threshold, given.rows(heat), found, origin)
+    return Detection(
+        given.rows(scores, "score"), given.rows(alarms, "alarm"), threshold, given.rows(heat), found, origin
+    )
 
 
 class Model:

@@ -5,7 +5,9 @@ import os
 import pickle
 import subprocess
 import sys
+from pathlib import Path
 
+import jobs
 import matplotlib
 import numpy as np
 import pandas as pd
@@ -130,6 +132,12 @@ def test_a_table_comes_apart_in_its_own_form_and_time():
         assert_allclose(parts.seasons[7], week, atol=0.3)
         pd.testing.assert_series_equal(parts.level + parts.seasons[7] + parts.remainder, sales)
     assert_array_equal(parts.plot().axes[1].lines[0].get_ydata(), parts.seasons[7])
+
+
+def test_the_pictures_of_the_manual_are_drawn(tmp_path):
+    jobs.draw(tmp_path)
+    manual = Path(__file__).parents[2] / "docs" / "tasks.md"
+    assert [f"images/{path.name}" in manual.read_text("utf-8") for path in tmp_path.iterdir()] == [True] * 5
 
 
 def test_without_matplotlib_the_error_names_the_extra(model, series, monkeypatch):

@@ -103,7 +103,10 @@ impl std::fmt::Display for Summary {
             return write!(out, "verdict       {UNJUDGED}\n{}", Makeup(self));
         };
         writeln!(out, "verdict       {verdict}")?;
-        verdict.grounds(self.settings.tiles).iter().try_for_each(|(label, text)| writeln!(out, "{label:14}{text}"))?;
+        verdict
+            .grounds(self.settings.tiles)
+            .iter()
+            .try_for_each(|(label, text)| writeln!(out, "{label:14}{text}"))?;
         let mut label = "evidence";
         for candidate in &verdict.candidates {
             let unit = if label.is_empty() { "" } else { " nats a held-out frame" };

@@ -151,7 +151,10 @@ impl Verdict {
             _ => "",
         };
         [
-            ("error", format!("{error}; one frame ahead, over {}{place}", count(self.frames, "held-out frame"))),
+            (
+                "error",
+                format!("{error}; one frame ahead, over {}{place}", count(self.frames, "held-out frame")),
+            ),
             ("90% band", format!("holds {:.0}% of the held-out values{warning}", 100.0 * self.coverage)),
         ]
     }

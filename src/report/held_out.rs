@@ -26,7 +26,8 @@ pub(super) fn verdict(summary: &Summary) -> String {
         Finding::Nothing => "bad",
         Finding::NoBetter | Finding::Unsure => "",
     };
-    let grounds = table(&[], verdict.grounds(summary.settings.tiles).map(|(label, text)| vec![label.into(), text]));
+    let grounds =
+        table(&[], verdict.grounds(summary.settings.tiles).map(|(label, text)| vec![label.into(), text]));
     format!("<p class=\"verdict {tone}\">{verdict}</p>\n{grounds}")
 }
 
@@ -66,8 +67,7 @@ pub(super) fn predictions(model: &Model, kept: Option<&Kept>) -> Result<String> 
             };
             let pair =
                 |(origin, both): &(Origin, [Vec<u8>; 2])| (timed(origin, 0..1), both.each_ref().map(picture));
-            Ok(paragraph(caption)
-                + &pairs(["held out", "predicted"], frames.iter().map(pair).collect())?)
+            Ok(paragraph(caption) + &pairs(["held out", "predicted"], frames.iter().map(pair).collect())?)
         }
         None => {
             let Some((kept, lens)) = kept.and_then(|kept| Some((kept, kept.lens(SIDE)?))) else {

@@ -131,8 +131,12 @@ fn a_bad_bvh_is_refused_with_its_line() {
     let windows = format!("\u{feff}{}", good.replace('\n', "\r\n").replace(' ', "\t"));
     assert_eq!(
         values(&io::read(scratch.file("windows.bvh", windows)).unwrap()),
-        values(&io::read(scratch.file("good.bvh", good)).unwrap())
+        values(&io::read(scratch.file("good.bvh", &good)).unwrap())
     );
+    let latin: Vec<u8> = good.bytes().map(|byte| if byte == b'g' { 0xe9 } else { byte }).collect();
+    let written =
+        std::fs::read(scratch.save("again.bvh", &io::read(scratch.file("latin.bvh", &latin)).unwrap()));
+    assert_eq!(written.unwrap(), latin);
     scratch.file("table.csv", "a,b\n1,2\n3,4\n");
     scratch.fails("convert table.csv -o out.bvh", "needs the skeleton");
     scratch.fails("convert good.bvh -o out.c3d", "needs the markers");

@@ -1,6 +1,7 @@
 //! BVH files: a skeleton, and a row of its positions and angles for each frame.
 
 use std::fmt::Write;
+use std::sync::Arc;
 
 use super::channels::{distinct, places};
 use super::travel::{Pose, Stance, Travel};
@@ -83,7 +84,7 @@ impl Skeleton {
         Ok(skeleton)
     }
 
-    /// The columns of the first joint that is free to go anywhere, if it is the root or the root is fixed.
+    /// The columns of the first joint that has any, if it has all six kinds.
     fn root(&self) -> Option<[usize; 6]> {
         let joint = self.columns[0].0;
         let columns = (0..6).map(|kind| self.columns.iter().position(|&column| column == (joint, kind)));
@@ -163,7 +164,7 @@ fn motion<'a>(
 
 pub(in crate::io) fn read(bytes: &[u8], name: &str) -> Result<Sequence> {
     check_memory(8.0 * bytes.len() as f64, || format!("the frames of {name}"), "cut it into parts")?;
-    let text = encoding_rs::UTF_8.decode(bytes).0;
+    let (text, encoding, is_garbled) = encoding_rs::UTF_8.decode(bytes);
     let located = |(line, what): Fault| {
         Error::Data(format!("{name}, line {line}: {what}; mend it, or export it again"))
     };
@@ -186,6 +187,10 @@ pub(in crate::io) fn read(bytes: &[u8], name: &str) -> Result<Sequence> {
             root.iter().zip(travel.stride(&poses[t], pair)).for_each(|(&column, value)| row[column] = value);
         }
     }
+    // Names in another encoding, such as Shift JIS, go back out as they came.
+    let end = bytes.windows(6).rposition(|word| word.eq_ignore_ascii_case(b"MOTION"));
+    let end = end.filter(|_| is_garbled && encoding == encoding_rs::UTF_8);
+    let head = end.map_or(hierarchy.as_bytes(), |end| &bytes[..end]);
     let stored = Stored {
         frames: rows.iter().flat_map(|value| value.to_le_bytes()).collect(),
         tail: Default::default(),
@@ -194,7 +199,7 @@ pub(in crate::io) fn read(bytes: &[u8], name: &str) -> Result<Sequence> {
         name: Some(name.into()),
         frame_rate: Some(frame_time.recip()),
         channels: Some(skeleton.names(up).into()),
-        capture: Some(Capture::new(hierarchy.as_bytes(), 8 * width, stored)),
+        capture: Some(Capture::new(head, 8 * width, stored)),
         ..Source::default()
     }))
 }
@@ -205,7 +210,7 @@ fn stored_row(bytes: &[u8]) -> Vec<f64> {
 
 /// Turns frames into the rows of a skeleton.
 pub(super) struct Encoder {
-    hierarchy: String,
+    hierarchy: Arc<[u8]>,
     frame_time: f64,
     places: Vec<Option<usize>>,
     travel: Option<(Travel, [usize; 6])>,
@@ -217,8 +222,8 @@ pub(super) struct Encoder {
 impl Encoder {
     /// None if the `capture` holds no skeleton.
     pub fn new(capture: &Capture, first: &Sequence, rate: f64) -> Option<std::result::Result<Self, String>> {
-        let hierarchy = String::from_utf8(capture.head.to_vec()).ok()?;
-        let skeleton = Skeleton::parse(&hierarchy).ok()?;
+        let hierarchy = capture.head.clone();
+        let skeleton = Skeleton::parse(&encoding_rs::UTF_8.decode(&hierarchy).0).ok()?;
         let row = Some(stored_row(&capture.outset)).filter(|row| row.len() == skeleton.columns.len())?;
         let named = first.source.channels.as_deref().unwrap_or_default();
         let up =
@@ -263,6 +268,6 @@ impl Encoder {
 
     pub fn head(&self, frames: usize) -> Vec<u8> {
         let frame_time = self.frame_time as f32;
-        format!("{}MOTION\nFrames: {frames}\nFrame Time: {frame_time}\n", self.hierarchy).into_bytes()
+        [&self.hierarchy, format!("MOTION\nFrames: {frames}\nFrame Time: {frame_time}\n").as_bytes()].concat()
     }
 }

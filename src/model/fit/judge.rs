@@ -167,7 +167,8 @@ pub(super) fn judge(trial: Trial, tried: Tried, kept: &Training) -> Result<Optio
             Ok([model.means(estimate, depth)?, model.deviations(estimate, depth)?])
         })
     };
-    let passages = Passage::all(seen, &held, seen[0].width()).par_iter().map(predict).collect::<Result<Vec<_>>>()?;
+    let passages =
+        Passage::all(seen, &held, seen[0].width()).par_iter().map(predict).collect::<Result<Vec<_>>>()?;
     let usual = if basis.keeps_channels() { medians(&learned) } else { basis.units.mean.clone() };
     let turn = |i: usize| Some(process.sensors.get(i)?.angle?[1] * basis.units.scale(i));
     compare(passages, &usual, &turn, process.input_channels(), candidates)
@@ -178,11 +179,18 @@ fn busiest(clip: &Sequence, [rows, columns, channels]: [usize; 3]) -> Crop {
     let [height, width] = [rows, columns].map(|side| side.min(TILED_SIDE));
     let frames: Vec<Vec<f32>> = evenly_spaced(clip.len(), 4).into_iter().map(|t| clip.frame(t)).collect();
     let change = |crop: &Crop| -> f32 {
-        let pixels = (0..height * width).map(|at| ((crop.top + at / width) * columns + crop.left + at % width) * channels);
-        let changes = pixels.flat_map(|at| frames.windows(2).map(move |pair| (pair[1][at] - pair[0][at]).abs()));
+        let pixels = (0..height * width)
+            .map(|at| ((crop.top + at / width) * columns + crop.left + at % width) * channels);
+        let changes =
+            pixels.flat_map(|at| frames.windows(2).map(move |pair| (pair[1][at] - pair[0][at]).abs()));
         changes.filter(|change| !change.is_nan()).sum()
     };
-    let square = |at: usize| Crop { width, height, left: (columns - width) * (1 + 2 * (at % 3)) / 6, top: (rows - height) * (1 + 2 * (at / 3)) / 6 };
+    let square = |at: usize| Crop {
+        width,
+        height,
+        left: (columns - width) * (1 + 2 * (at % 3)) / 6,
+        top: (rows - height) * (1 + 2 * (at / 3)) / 6,
+    };
     (0..9).map(square).max_by(|a, b| change(a).total_cmp(&change(b))).unwrap_or(square(4))
 }
 
@@ -217,7 +225,8 @@ pub(in crate::model) fn judge_tiles(
             Ok([next.frame, next.deviations.unwrap_or(unseen.clone())])
         })
     };
-    let passages = Passage::all(clips, &held, unseen.width()).into_iter().map(predict).collect::<Result<Vec<_>>>()?;
+    let passages =
+        Passage::all(clips, &held, unseen.width()).into_iter().map(predict).collect::<Result<Vec<_>>>()?;
     let frames = Sequence::concat(&learned)?.to_rows();
     let mean = |pixel: usize| {
         let column = frames.column(pixel);
