@@ -83,6 +83,7 @@ class Input:
         names = self.native.channels
         times = _times(self.native, 0)
         if self.table is not None:
+            names = names if self.table.name is None else [self.table.name]
             return Origin(values, names, self.table.columns, self.table.times(None, times))
         if names and channels and names != channels and set(channels) <= set(names):
             return Origin(values[:, [names.index(name) for name in channels]], channels, None, times)

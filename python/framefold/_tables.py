@@ -76,6 +76,12 @@ def _declares_its_steps(index: Any) -> bool:
     return index.dtype.kind in "mM" and getattr(index, "freq", None) is not None and index.freq.n > 0
 
 
+def _is_even(index: Any) -> bool:
+    """Whether dates or durations are a steady millisecond or more apart on the wall clock, as stamps can say."""
+    steps = np.diff((index.tz_localize(None) if index.dtype.kind == "M" else index).to_numpy())
+    return len(steps) > 1 and bool(steps.min() == steps.max() >= np.timedelta64(1, "ms"))
+
+
 class Table:
     """A DataFrame or a Series. The extension says which columns are channels, and which tell the time."""
 
@@ -88,7 +94,7 @@ class Table:
         index, labels = frame.index, frame.columns
         # Labels that concatenating or shuffling left behind tell no time.
         stale = index.name is None and index.dtype.kind in "iuf" and not index.is_monotonic_increasing
-        if stale or _declares_its_steps(index):
+        if stale or (_declares_its_steps(index) and not _is_even(index)):
             index = pandas.RangeIndex(len(frame))
         self._levels = [index.get_level_values(level) for level in range(index.nlevels)]
         # pandas numbers the columns that nobody named.
@@ -102,6 +108,7 @@ class Table:
         self._native = _native.Table(name, header, columns, index.nlevels, model, wanted or [])
         self.sequence = self._native.sequence
         self.columns = [at - index.nlevels for at in self._native.channels]
+        self.name = None if source.ndim == 2 or source.name is None else str(source.name)
         self._whole = self.columns == list(range(len(labels)))
         self._labels = labels[self.columns]
         self._single = all(dtype == np.float32 for dtype in frame.dtypes.iloc[self.columns])

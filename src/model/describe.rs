@@ -94,8 +94,7 @@ impl Model {
 }
 
 /// Why a model has no verdict.
-pub(crate) const UNJUDGED: &str =
-    "None: no frames were held out to test it. A new fit without --paper has one.";
+pub(crate) const UNJUDGED: &str = "None, since no frames were held out to test it.";
 
 impl std::fmt::Display for Summary {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {

@@ -44,7 +44,12 @@ impl Origin {
                 None => (Reckoning::Frames, None),
             },
             Some((Calendar::Numbers, period)) => {
-                let unit = source.table.as_ref().map_or_else(seconds, |table| table.time_heading());
+                let unit = match &source.table {
+                    Some(table) => table.time_heading(),
+                    None if frames.image_shape().is_some() => seconds(),
+                    // A table in memory leaves no heading, and mostly just counts its rows.
+                    None => if period == 1.0 { "steps" } else { "time" }.into(),
+                };
                 (Reckoning::Numbers(unit.clone()), Some((period, unit)))
             }
             Some((Calendar::TimesOfDay, period)) => (Reckoning::TimesOfDay, Some((period, seconds()))),

@@ -45,7 +45,7 @@ pub struct Parameters {
     pub time_unit: String,
     /// The time from one frame to the next.
     pub step: f64,
-    /// The standard deviation of each channel's sensor noise.
+    /// The standard deviation of each channel's sensor noise. A known input or a switch has none.
     pub noise: Vec<f64>,
     /// The channels whose changes are in proportion to their size. Their figures hold at their usual level.
     pub logarithmic: Vec<usize>,
@@ -101,6 +101,12 @@ impl Model {
         let atlas = &whole.process.atlas;
         let scale = |channel: usize| whole.basis.units.scale(channel);
         let noise = |i: usize| {
+            let process = &whole.process;
+            if process.input_channels().contains(&i)
+                || process.sensors.get(i).is_some_and(|sensor| sensor.is_exact())
+            {
+                return 0.0;
+            }
             let variances = atlas.charts.iter().map(|chart| {
                 let shared = chart.columns.row(i).columns_range(1 + atlas.dim()..).norm_squared();
                 chart.noise[i] + if atlas.scatter_is_noise { shared } else { 0.0 }

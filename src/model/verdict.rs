@@ -13,6 +13,8 @@ use crate::sequence::count;
 pub enum Finding {
     /// It clearly predicts better than both plain methods.
     Learned,
+    /// It does so in some channel of a series, but not over all of them.
+    Partly,
     /// It predicts better than the usual value, but not clearly better than the last one.
     NoBetter,
     /// It does not clearly predict better than the usual value.
@@ -107,7 +109,7 @@ impl Judgement {
 
 impl Model {
     /// What held-out frames said of it. There is none if it was fitted with `paper`, for sampling alone,
-    /// or by an earlier version.
+    /// by an earlier version, or to frames too still to hold any out.
     ///
     /// ```
     /// use framefold::{Finding, Model, Settings, scenes};
@@ -165,6 +167,9 @@ impl std::fmt::Display for Verdict {
         out.write_str(match self.finding {
             Finding::Learned => {
                 "It learned the dynamics: it predicts new frames better than the plain methods do."
+            }
+            Finding::Partly => {
+                "It learned some channels, but over all of them it does not clearly beat the plain methods."
             }
             Finding::NoBetter => {
                 "It follows new frames, but predicts them no better than repeating the last one does."

@@ -52,6 +52,13 @@ impl Whole {
         }
     }
 
+    /// The least value and the whole turn of a `channel` that is an angle, in the input's units.
+    pub fn angle(&self, channel: usize) -> Option<[f64; 2]> {
+        let [least, turn] = self.process.sensors.get(channel)?.angle?;
+        let scale = self.basis.units.scale(channel);
+        Some([self.basis.units.mean[channel] + scale * least, scale * turn])
+    }
+
     /// The typical standard deviation of a value's noise, in the input's units.
     pub fn noise(&self) -> f64 {
         let units = &self.basis.units;

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::html::{data, paragraph, table};
 use super::kept::{Kept, addresses};
-use super::viewer::{timed, viewer};
+use super::viewer::{timed, viewer, wrapped};
 use crate::error::Result;
 use crate::gaussian::BAND;
 use crate::model::describe::UNJUDGED;
@@ -24,7 +24,7 @@ pub(super) fn verdict(summary: &Summary) -> String {
     let tone = match verdict.finding {
         Finding::Learned => "good",
         Finding::Nothing => "bad",
-        Finding::NoBetter | Finding::Unsure => "",
+        Finding::Partly | Finding::NoBetter | Finding::Unsure => "",
     };
     let grounds =
         table(&[], verdict.grounds(summary.settings.tiles).map(|(label, text)| vec![label.into(), text]));
@@ -50,6 +50,7 @@ pub(super) fn predictions(model: &Model, kept: Option<&Kept>) -> Result<String> 
             let edge =
                 |side: f64| mean.iter().zip(std).map(|(mean, std)| mean + side * std).collect::<Vec<_>>();
             let [low, high] = [-BAND, BAND].map(edge);
+            let seen = &wrapped(model, seen, *width);
             let lines = [
                 ("low", "90% band", &low[..]),
                 ("high", "", &high),

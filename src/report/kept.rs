@@ -6,7 +6,7 @@ use std::ops::Range;
 use nalgebra::DMatrix;
 use rayon::prelude::*;
 
-use super::viewer::timed;
+use super::viewer::{timed, wrapped};
 use crate::error::Result;
 use crate::generator::Blend;
 use crate::model::Model;
@@ -82,7 +82,7 @@ impl<'a> Kept<'a> {
             let own = own.into_iter().zip(t * self.examples.width()..);
             values.extend(own.map(|(value, at)| if origin.was_seen(at) { value } else { f64::NAN }));
         }
-        Ok(values)
+        Ok(wrapped(&self.model, &values, channels))
     }
 
     pub fn pictures(&self, lens: Lens, frames: impl IntoIterator<Item = usize>) -> Result<Vec<Picture>> {

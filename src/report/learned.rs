@@ -38,11 +38,13 @@ pub(super) fn rhythms(summary: &Summary) -> Option<String> {
             (None, Some(_)) => "cycle".into(),
             (None, None) => "wandering".into(),
         };
-        let (channel, &size) = own
-            .deviations
-            .iter()
-            .enumerate()
-            .max_by(|a, b| (a.1 / parameters.noise[a.0]).total_cmp(&(b.1 / parameters.noise[b.0])))?;
+        let clarity = |channel: &usize| {
+            Some(own.deviations[*channel] / parameters.noise[*channel])
+                .filter(|ratio| ratio.is_finite())
+                .unwrap_or(0.0)
+        };
+        let channel = (0..own.deviations.len()).max_by(|a, b| clarity(a).total_cmp(&clarity(b)))?;
+        let size = own.deviations[channel];
         let size = format!("{} in {}", rounded(size), channel_name(summary.channels.as_deref(), channel));
         Some(vec![kind, spelled(own.period), spelled(Some(own.time_constant)), size])
     };

@@ -36,6 +36,16 @@ pub(super) fn packed(values: &[f64], width: usize, shown: usize) -> Value {
     (0..shown).map(pack).collect()
 }
 
+/// Frames of this `width` with their angles in range again, which a model keeps unwrapped.
+pub(super) fn wrapped(model: &Model, values: &[f64], width: usize) -> Vec<f64> {
+    let wrap =
+        |(at, &value): (usize, &f64)| match model.whole().ok().and_then(|whole| whole.angle(at % width)) {
+            Some([least, turn]) => least + (value - least).rem_euclid(turn),
+            None => value,
+        };
+    values.iter().enumerate().map(wrap).collect()
+}
+
 pub(super) fn names(model: &Model, shown: usize) -> Vec<String> {
     (0..shown).map(|index| channel_name(model.channels(), index)).collect()
 }

@@ -110,9 +110,7 @@ impl Model {
         }
         self.progress.advance("decomposing", input.len(), input.len())?;
         sums.push(input.values().to_vec());
-        let turn = |channel: usize| {
-            Some(whole.process.sensors[channel].angle?[1] * whole.basis.units.scale(channel))
-        };
+        let turn = |channel: usize| Some(whole.angle(channel)?[1]);
         let added = |pair: &[Vec<f64>]| {
             let changes = pair[1].iter().zip(&pair[0]).map(|(with, without)| with - without).enumerate();
             let wrapped = |(at, change)| {

@@ -52,6 +52,20 @@ fn noise_teaches_nothing_and_a_random_walk_no_more_than_its_last_value() {
 }
 
 #[test]
+fn one_wave_among_many_noisy_channels_is_learned_in_part() {
+    let wave = |(at, value): (usize, f64)| {
+        if at % 60 == 0 { (0.3 * (at / 60) as f64).sin() + 0.15 * value } else { value }
+    };
+    let values: Vec<f64> = noise(400 * 60, 1.0, 1).into_iter().enumerate().map(wave).collect();
+    let settings = Settings { dynamics: Some(DynamicsKind::Chains), ..Settings::default() };
+    let found = verdict(Sequence::new(values, &[60]).unwrap(), settings);
+    assert!(
+        found.finding == Finding::Partly && found.errors[0].model < 0.7 * found.errors[0].plain(),
+        "{found:?}"
+    );
+}
+
+#[test]
 fn video_is_judged_by_its_latents_or_its_tiles() {
     let mut bytes = vec![0u8; 120 * 16 * 16];
     StdRng::seed_from_u64(1).fill_bytes(&mut bytes);

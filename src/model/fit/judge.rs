@@ -153,7 +153,7 @@ pub(super) fn judge(trial: Trial, tried: Tried, kept: &Training) -> Result<Optio
         normal: None,
     };
     let model = Model::new(Body::Whole(Box::new(whole)), Settings::default(), filled, learned.clone())?;
-    let Whole { basis, process, .. } = model.whole()?;
+    let whole @ Whole { basis, process, .. } = model.whole()?;
     let depth = real_depth(seen[0].values().depth());
     let predict = |passage: &Passage| {
         let mut measured = basis.measure(&passage.frames, &mut Clock::default())?;
@@ -170,7 +170,7 @@ pub(super) fn judge(trial: Trial, tried: Tried, kept: &Training) -> Result<Optio
     let passages =
         Passage::all(seen, &held, seen[0].width()).par_iter().map(predict).collect::<Result<Vec<_>>>()?;
     let usual = if basis.keeps_channels() { medians(&learned) } else { basis.units.mean.clone() };
-    let turn = |i: usize| Some(process.sensors.get(i)?.angle?[1] * basis.units.scale(i));
+    let turn = |i: usize| Some(whole.angle(i)?[1]);
     compare(passages, &usual, &turn, process.input_channels(), candidates)
 }
 
@@ -285,13 +285,13 @@ impl Prediction {
     }
 }
 
-/// The model's error over the `rival`'s, and whether it is clearly lower. Each channel counts by the inverse
+/// The model's error over the `rival`'s, and whether it is clearly lower: over all channels, and in any. Each channel counts by the inverse
 /// of the two errors' sum, so that neither its units nor a gross ratio can decide.
 fn contest(
     frames: &[Vec<Tally>],
     totals: &[(usize, Tally)],
     rival: impl Fn(&Tally, &Tally) -> f64,
-) -> (f64, bool) {
+) -> (f64, [bool; 2]) {
     let over = |channels: &[(usize, Tally)], [errors, share]: [f64; 2]| {
         let weighted = |frame: &Vec<Tally>, error: &dyn Fn(&Tally, &Tally) -> f64| -> f64 {
             let each = channels.iter().map(|(i, all)| error(&frame[*i], all) / (all.model + rival(all, all)));
@@ -307,7 +307,7 @@ fn contest(
         (ratio, ratio < 1.0 - share && gains.mean() > errors * (gains.variance() / gains.len() as f64).sqrt())
     };
     let (ratio, is_clear) = over(totals, CLEAR[0]);
-    (ratio, is_clear || totals.chunks(1).any(|channel| over(channel, CLEAR[1]).1))
+    (ratio, [is_clear, totals.chunks(1).any(|channel| over(channel, CLEAR[1]).1)])
 }
 
 /// None if nothing was both predicted and seen. Known `inputs` are not predicted.
@@ -331,9 +331,10 @@ fn compare(
         contest(&frames, &totals, |own, all| if all.last <= all.usual { own.last } else { own.usual });
     let finding = match beats_both {
         _ if frames.len() < FEWEST => Finding::Unsure,
-        true => Finding::Learned,
-        false if contest(&frames, &totals, |own, _| own.usual).1 => Finding::NoBetter,
-        false => Finding::Nothing,
+        [true, _] => Finding::Learned,
+        [_, true] => Finding::Partly,
+        _ if contest(&frames, &totals, |own, _| own.usual).1.contains(&true) => Finding::NoBetter,
+        _ => Finding::Nothing,
     };
     let errors = |&(channel, all): &(usize, Tally)| Errors {
         channel,

@@ -15,6 +15,8 @@ use crate::state_space::Transition;
 
 /// Periods that differ by less than this share are one season.
 const SAME_PERIOD: f64 = 0.03;
+/// A resonator is at a harmonic if its turns in a season are this near to a whole number.
+const HARMONIC: f64 = 0.15;
 
 impl Chain {
     /// The steps for which it remembers.
@@ -27,10 +29,19 @@ impl Chain {
         self.period.or(Some(TAU / self.shape.frequency).filter(|&period| period < self.memory()))
     }
 
+    /// Whether it is a resonator at a harmonic of this `season`, and so only changes that season's shape.
+    fn reshapes(&self, season: f64) -> bool {
+        let turns = season * self.shape.frequency / TAU;
+        self.period.is_none() && turns > 0.5 && (turns - turns.round()).abs() < HARMONIC
+    }
+
     /// 0 for the level, then each of the `seasons`, and last what comes and goes within any of them.
     fn part(&self, seasons: &[f64]) -> usize {
         match self.season() {
-            Some(period) => seasons.partition_point(|&season| season <= period),
+            Some(period) => match seasons.iter().position(|&season| self.reshapes(season)) {
+                Some(index) => index + 1,
+                None => seasons.partition_point(|&season| season <= period),
+            },
             None if seasons.first().is_some_and(|shortest| self.memory() < 0.5 * shortest) => {
                 seasons.len() + 1
             }
@@ -78,7 +89,9 @@ impl Process {
     /// The periods of the seasons that it can be taken apart into, in steps, from the shortest.
     pub fn seasons(&self) -> Vec<f64> {
         let chains = self.prior.groups().iter().flat_map(|group| &group.chains);
-        let mut periods: Vec<f64> = chains.filter_map(Chain::season).collect();
+        let repeating: Vec<f64> = chains.clone().filter_map(|chain| chain.period).collect();
+        let apart = chains.filter(|chain| !repeating.iter().any(|&season| chain.reshapes(season)));
+        let mut periods: Vec<f64> = apart.filter_map(Chain::season).collect();
         periods.sort_by(f64::total_cmp);
         periods.dedup_by(|later, kept| *later < (1.0 + SAME_PERIOD) * *kept);
         periods
