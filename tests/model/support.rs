@@ -38,7 +38,7 @@ pub fn rhythm(len: usize, noise: f64, seed: u64) -> (Sequence, Sequence) {
 }
 
 /// The sequence with each value replaced by `change(frame, index in the frame, value)`.
-pub fn altered(sequence: &Sequence, change: impl Fn(usize, usize, f64) -> f64) -> Sequence {
+pub fn altered(sequence: &Sequence, mut change: impl FnMut(usize, usize, f64) -> f64) -> Sequence {
     let width = sequence.width();
     let values: Vec<f64> = sequence
         .values()
