@@ -83,12 +83,12 @@ fn linear_dynamics_give_their_period_and_their_matrices_in_the_inputs_units() {
     let (sin, cos) = (TAU / 25.0).sin_cos();
     let mut state = [0.0; 2];
     let mut rows = DMatrix::zeros(3000, 3);
-    for t in 0..3000 {
+    for (t, mut row) in rows.row_iter_mut().enumerate() {
         state = [
             0.97 * (cos * state[0] - sin * state[1]) + kicks[0][t],
             0.97 * (sin * state[0] + cos * state[1]) + kicks[1][t],
         ];
-        rows.row_mut(t).copy_from_slice(&[state[0], state[1], state[0] - state[1]]);
+        row.copy_from_slice(&[state[0], state[1], state[0] - state[1]]);
     }
     let mut rows = scenes::with_noise(&Sequence::from_rows(&rows).unwrap(), 1.5, 3).to_rows();
     rows.column_mut(0).apply(|value| *value = 1000.0 + 50.0 * *value);
