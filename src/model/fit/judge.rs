@@ -285,8 +285,8 @@ impl Prediction {
     }
 }
 
-/// The model's error over the `rival`'s, and whether it is clearly lower: over all channels, and in any. Each channel counts by the inverse
-/// of the two errors' sum, so that neither its units nor a gross ratio can decide.
+/// The model's error over the `rival`'s, and whether it is clearly lower: over all channels, and in any.
+/// Each channel counts by the inverse of the two errors' sum, so that neither its units nor a gross ratio decides.
 fn contest(
     frames: &[Vec<Tally>],
     totals: &[(usize, Tally)],
