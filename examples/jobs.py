@@ -24,7 +24,7 @@ def load() -> Any:
 
 
 def parts() -> Any:
-    return framefold.decompose(load()).plot()
+    return framefold.decompose(load(), period=[24, 168]).plot()
 
 
 def alarms() -> Any:

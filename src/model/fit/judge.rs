@@ -36,8 +36,10 @@ const FEWEST: usize = 6;
 /// A gain is clear at so many standard errors and this share of the error: over all channels, or in any one.
 const CLEAR: [[f64; 2]; 2] = [[2.5, 0.02], [4.0, 0.1]];
 /// Tiles are independent, so those of a square of this side, learned from so many frames, can stand for all.
-const TILED_SIDE: usize = 96;
+const TILED_SIDE: usize = 48;
 const TILED_FRAMES: usize = 96;
+/// Each of their predictions costs a step of its own.
+const TILED_PREDICTIONS: usize = 16;
 /// What is kept to be shown: the values of a series, and the frames of a video with their longer side.
 const SHOWN_VALUES: usize = 8192;
 const SHOWN_FRAMES: usize = 4;
@@ -59,12 +61,12 @@ struct Passage {
 }
 
 impl Passage {
-    /// Passages that stand for the `held` stretches of the `sequences`, of whose frames so many `values` are predicted.
-    fn all(sequences: &[Sequence], held: &[Stretch], values: usize) -> Vec<Self> {
+    /// Passages that stand for the `held` stretches of the `sequences`, with about so many frames to predict at `most`.
+    fn all(sequences: &[Sequence], held: &[Stretch], most: usize) -> Vec<Self> {
         let kind = usize::from(sequences[0].image_shape().is_some());
         let chosen =
             representative(&held.iter().map(|own| own.frames.len()).collect::<Vec<_>>(), FOLLOWED[kind]);
-        let each = (MOST_VALUES / values).max(FEWEST).div_ceil(chosen.len().max(1));
+        let each = most.max(FEWEST).div_ceil(chosen.len().max(1));
         let passage = |part: &Stretch| {
             let Stretch { sequence, frames } = &held[part.sequence];
             let start = frames.start + part.frames.start;
@@ -167,8 +169,10 @@ pub(super) fn judge(trial: Trial, tried: Tried, kept: &Training) -> Result<Optio
             Ok([model.means(estimate, depth)?, model.deviations(estimate, depth)?])
         })
     };
-    let passages =
-        Passage::all(seen, &held, seen[0].width()).par_iter().map(predict).collect::<Result<Vec<_>>>()?;
+    let passages = Passage::all(seen, &held, MOST_VALUES / seen[0].width())
+        .par_iter()
+        .map(predict)
+        .collect::<Result<Vec<_>>>()?;
     let usual = if basis.keeps_channels() { medians(&learned) } else { basis.units.mean.clone() };
     let turn = |i: usize| Some(whole.angle(i)?[1]);
     compare(passages, &usual, &turn, process.input_channels(), candidates)
@@ -226,7 +230,7 @@ pub(in crate::model) fn judge_tiles(
         })
     };
     let passages =
-        Passage::all(clips, &held, unseen.width()).into_iter().map(predict).collect::<Result<Vec<_>>>()?;
+        Passage::all(clips, &held, TILED_PREDICTIONS).into_iter().map(predict).collect::<Result<Vec<_>>>()?;
     let frames = Sequence::concat(&learned)?.to_rows();
     let mean = |pixel: usize| {
         let column = frames.column(pixel);
