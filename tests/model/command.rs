@@ -6,7 +6,7 @@ use std::process::{Command, Output, Stdio};
 
 use framefold::{Model, io, scenes};
 
-use crate::support::{FLAG, FLAG_MODEL, altered, reversed, rhythm};
+use crate::support::{FLAG, FLAG_MODEL, altered, reversed, rhythm, without_rivals};
 
 fn attempt(folder: &Path, arguments: &str, input: &[u8]) -> Output {
     let mut command = Command::new(env!("CARGO_BIN_EXE_framefold"));
@@ -79,7 +79,8 @@ fn a_table_goes_through_every_verb_and_keeps_its_other_columns() {
     let said = run(here, "fit in.csv -o m.ffm");
     let chosen = said.lines().find_map(|line| line.strip_prefix("settings")).unwrap().trim();
     run(here, &format!("fit in.csv -o again.ffm {chosen}"));
-    assert!(std::fs::read(here.join("m.ffm")).unwrap() == std::fs::read(here.join("again.ffm")).unwrap());
+    let saved = |name: &str| without_rivals(&std::fs::read(here.join(name)).unwrap());
+    assert!(saved("m.ffm") == saved("again.ffm"));
     assert!(run(here, "info m.ffm").contains("4 channels"));
 
     let lines = |name: &str| {

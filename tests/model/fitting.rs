@@ -6,7 +6,7 @@ use framefold::prior::LinearPrior;
 use framefold::rand::prelude::*;
 use framefold::{DynamicsKind, KernelKind, Model, SampleOptions, Sequence, Settings, scenes};
 
-use crate::support::{CUBE, FLAG, altered, fit, normals, rhythm, with_threads, worst_r2};
+use crate::support::{CUBE, FLAG, altered, fit, normals, rhythm, with_threads, without_rivals, worst_r2};
 
 /// Every verb gives finite numbers.
 fn assert_sound(model: &Model, input: &Sequence) {
@@ -188,7 +188,8 @@ fn reported_settings_and_any_number_of_threads_give_the_same_model() {
     for frames in [scenes::cube(500, 16, 4).frames, rhythm(400, 0.05, 2).0, FLAG.slice(0..60)] {
         let model = with_threads(1, || fit(&frames));
         let again = with_threads(1, || Model::fit(std::slice::from_ref(&frames), model.settings()).unwrap());
-        assert!(model.to_bytes().unwrap() == again.to_bytes().unwrap(), "{}", model.settings());
+        let saved = |model: &Model| without_rivals(&model.to_bytes().unwrap());
+        assert!(saved(&model) == saved(&again), "{}", model.settings());
         let threaded = with_threads(3, || fit(&frames));
         assert_eq!(model.settings().to_string(), threaded.settings().to_string());
         let (ours, theirs) = (model.embed(&frames).unwrap(), threaded.embed(&frames).unwrap());

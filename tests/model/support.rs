@@ -74,3 +74,16 @@ pub fn coverage(mean: &Sequence, std: &Sequence, truth: &Sequence) -> f64 {
 pub fn with_threads<T: Send>(threads: usize, work: impl FnOnce() -> T + Send) -> T {
     rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(work)
 }
+
+/// A model file's header and tensors, without the candidates that were not chosen or the checksum over them.
+/// Settings that are passed back leave nothing else to try.
+pub fn without_rivals(file: &[u8]) -> (serde_json::Value, Vec<u8>) {
+    let (length, rest) = file.split_first_chunk().unwrap();
+    let (header, tensors) = rest.split_at(u64::from_le_bytes(*length) as usize);
+    let mut header: serde_json::Value = serde_json::from_slice(header).unwrap();
+    let own = &mut header["__metadata__"]["framefold"];
+    *own = serde_json::from_str(own.as_str().unwrap()).unwrap();
+    let candidates = &mut own["content"]["record"]["judgement"]["verdict"]["candidates"];
+    candidates.as_array_mut().unwrap().retain(|candidate| candidate["chosen"] == true);
+    (header, tensors[..tensors.len() - 4].to_vec())
+}
