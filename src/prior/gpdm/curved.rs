@@ -7,26 +7,11 @@ use rand::RngCore;
 use serde::{Deserialize, Serialize};
 
 use super::Gpdm;
+use super::support::Support;
 use crate::error::Result;
 use crate::gaussian::{Gaussian, SigmaRule, standard_normal};
-use crate::linalg::{Sparse, columns, evenly_spaced, mul, quantile, smallest, squared_distance};
+use crate::linalg::{Sparse, mul};
 use crate::state_space::{Breaks, Dynamics, Motion, Step, Transition};
-
-/// The most training states that a lost draw may return to.
-const MOST_HOMES: usize = 2048;
-/// A draw is lost once the dynamics are twice as unsure as at any training state, unless their doubt
-/// is still below this share of a usual step.
-const HARMLESS: f64 = 0.01;
-
-/// Smoothed paths show nothing of what happens beside them. There the Gaussian process knows that
-/// it is guessing, and a draw that went on would never come back.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-struct Support {
-    /// Training states.
-    homes: DMatrix<f64>,
-    /// A draw is lost where its noise is widened by more than this.
-    most_widening: f64,
-}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Curved {
@@ -46,41 +31,14 @@ impl Curved {
 
     /// Dynamics with no inputs, whose draws keep near these `paths`.
     pub fn supported_by(prior: Gpdm, paths: &[DMatrix<f64>]) -> Self {
-        let states = prior.states(paths);
-        let homes = states.select_columns(&evenly_spaced(states.ncols(), MOST_HOMES));
-        let (next, widenings) = prior.predict(homes.clone(), &[], homes.ncols());
-        let step = quantile(
-            (next - &homes).rows(0, prior.prior().latents()).column_iter().map(|step| step.norm()),
-            0.5,
-        );
-        let most_widening = (2.0 * quantile(widenings, 1.0)).max(HARMLESS * step / prior.noise().norm());
-        Self { support: Some(Support { homes, most_widening }), ..Self::new(prior) }
-    }
-
-    /// The mean successors of the `states` and the widening of each one's noise, with lost states first taken home.
-    fn predict(&self, mut states: DMatrix<f64>, inputs: &[f64]) -> (DMatrix<f64>, Vec<f64>) {
-        let count = states.ncols();
-        let (next, widenings) = self.prior.predict(states.clone(), inputs, count);
-        let Some(Support { homes, most_widening }) = &self.support else { return (next, widenings) };
-        let lost: Vec<usize> = (0..count).filter(|&j| widenings[j] > *most_widening).collect();
-        if lost.is_empty() {
-            return (next, widenings);
-        }
-        for j in lost {
-            let distances = columns(homes).map(|home| squared_distance(home, states.column(j).as_slice()));
-            states.set_column(j, &homes.column(smallest(&distances.collect::<Vec<_>>(), 1)[0]));
-        }
-        self.prior.predict(states, inputs, count)
+        Self { support: Some(Support::new(&prior, paths)), ..Self::new(prior) }
     }
 
     pub fn has_shape(&self, dim: usize, inputs: usize) -> bool {
         self.prior.check().and(self.anywhere.check()).is_ok()
             && self.anywhere.dim() == self.prior.start().dim()
             && [self.prior.prior().latents(), self.prior.prior().known()] == [dim, inputs]
-            && self
-                .support
-                .as_ref()
-                .is_none_or(|own| own.homes.nrows() == self.anywhere.dim() && !own.homes.is_empty())
+            && self.support.as_ref().is_none_or(|own| inputs == 0 && own.has_dim(self.anywhere.dim()))
     }
 }
 
@@ -119,7 +77,10 @@ impl Transition for Curved {
 
     fn draw(&self, step: &Step, states: &mut DMatrix<f64>, temperature: f64, rng: &mut dyn RngCore) {
         let count = states.ncols();
-        let (next, widenings) = self.predict(std::mem::take(states), step.inputs);
+        let (next, widenings) = match &self.support {
+            Some(support) => support.predict(&self.prior, std::mem::take(states)),
+            None => self.prior.predict(std::mem::take(states), step.inputs, count),
+        };
         let factor = self.prior.noise();
         let noise = mul(&factor, &standard_normal(factor.ncols(), count, rng));
         *states = next;

@@ -5,6 +5,7 @@ mod density;
 mod kernel;
 mod learn;
 mod predictor;
+mod support;
 
 pub(crate) use curved::Curved;
 pub use density::{GpdmGradient, GpdmPrior};
