@@ -204,17 +204,18 @@ fn a_lower_quality_gives_a_smaller_file() {
 #[ignore = "needs ffmpeg"]
 fn smoothing_a_video_in_its_own_planes_keeps_its_colours_and_says_what_it_found() {
     let scratch = Scratch::new();
-    // Full-range video is smoothed as RGB, in which less of its colour noise is found.
-    for (layout, share) in [("yuv420p", 0.35), ("yuvj420p", 0.9)] {
+    for layout in ["yuv420p", "yuvj420p"] {
         let bars = "-f lavfi -i smptebars=s=96x66:d=1";
         scratch.ffmpeg(&format!("-y {bars} -crf 1 -pix_fmt {layout} clean.mp4"));
         scratch.ffmpeg(&format!("-y {bars} -vf noise=alls=12:allf=t -crf 1 -pix_fmt {layout} noisy.mp4"));
         let notes = scratch.command("smooth noisy.mp4 --quality 100 -o out.mp4").output().unwrap().stderr;
         assert!(String::from_utf8_lossy(&notes).contains("found noise of"));
-        let [clean, noisy, out] =
-            ["clean.mp4", "noisy.mp4", "out.mp4"].map(|name| io::read(scratch.path(name)).unwrap());
-        let errors = [&noisy, &out].map(|frames| framefold::scenes::error(frames, &clean));
-        assert!(errors[1] < share * errors[0], "{layout}: {errors:?}");
+        // An array is made from red, green and blue, whose colour noise is spread over pixels.
+        scratch.succeeds("smooth noisy.mp4 -o out.npy");
+        let [clean, noisy, planes, pixels] =
+            ["clean.mp4", "noisy.mp4", "out.mp4", "out.npy"].map(|name| io::read(scratch.path(name)).unwrap());
+        let errors = [&noisy, &planes, &pixels].map(|frames| framefold::scenes::error(frames, &clean));
+        assert!(errors[1].max(errors[2]) < 0.35 * errors[0], "{layout}: {errors:?}");
     }
     scratch.succeeds("convert clean.mp4 --speed 0.4 -o slow.mp4");
     assert_eq!(io::read(scratch.path("slow.mp4")).unwrap().len(), 63);

@@ -117,7 +117,9 @@ fn start_decoder(path: &Path, name: &str, wanted_from: i64, form: Form) -> Resul
     // The default conversion darkens by a level or more. Of the formats, ffmpeg picks the one that
     // loses least, and each header carries the true frame size.
     let (codec, scale) = match form {
-        Form::Planes => ("pgmyuv", "in_range=tv:out_range=tv,format=yuv420p".into()),
+        // The same range on both sides leaves the levels alone. It must be the full one, since recent
+        // versions take yuvj420p to have that whatever they are told.
+        Form::Planes => ("pgmyuv", "in_range=pc:out_range=pc,format=yuv420p".into()),
         Form::Pixels { bt709 } => {
             let matrix = if bt709 { "bt709" } else { "auto" };
             let flags = "bilinear+accurate_rnd+full_chroma_int";

@@ -29,7 +29,6 @@ pub(super) struct Probe {
     /// Whether the matrix is not stated, and is BT.709 by the picture's size.
     pub untagged_hd: bool,
     /// Whether its planes could be written back as they are: 8 bits, 4:2:0 with even sides, and no fields.
-    /// Recent versions of ffmpeg rescale full-range planes on the way, so those do not count.
     pub plain_planes: bool,
     pub tracks: Vec<Track>,
     pub has_subtitles: bool,
@@ -108,8 +107,7 @@ pub(super) fn probe(path: &Path, name: &str) -> Result<Probe> {
         states_end: own_duration.is_some(),
         frames,
         regular: avi,
-        plain_planes: stream["pix_fmt"] == "yuv420p"
-            && !video.full_range
+        plain_planes: matches!(stream["pix_fmt"].as_str(), Some("yuv420p" | "yuvj420p"))
             && (width | height) % 2 == 0
             && video.top_field_first.is_none()
             && video.matrix.as_deref().and_then(scaler_matrix).is_some(),
