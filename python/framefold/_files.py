@@ -9,7 +9,9 @@ from ._inputs import Frames, Sequence, one, only
 
 
 def _read(path: Path, labelled: bool, options: dict[str, Any]) -> list[tuple[str | None, Sequence]]:
-    mask, fill = options.pop("mask", None), options.pop("fill", False)
+    mask, fill, speed = options.pop("mask", None), options.pop("fill", False), options.pop("speed", None)
+    if fill and speed is not None:
+        raise ValueError("give fill or speed, and not both")
     for name, value in options.items():
         listed = hasattr(value, "__iter__") and not isinstance(value, str)
         if value is not None and name in ("size", "crop", "start", "end"):
@@ -18,6 +20,8 @@ def _read(path: Path, labelled: bool, options: dict[str, Any]) -> list[tuple[str
             options[name] = [str(item) for item in value] if listed else str(value).split(",")
     marks = mask if mask is None or isinstance(mask, str | PathLike) else one(mask, name="the mask").native
     found = _native.read([path], to_json(options), labelled=labelled, mask=marks)
+    if speed is not None:
+        found = [(label, native.at_speed(speed)) for label, native in found]
     return [(label, Sequence(native.on_grid() if fill else native)) for label, native in found]
 
 
@@ -37,6 +41,7 @@ def read(path: Path, **options: Any) -> Sequence:
         missing: Numbers or words that stand for a missing value.
         mask: A picture whose white pixels are missing, or one for each frame: a path or an array.
         fill: Add a row of NaN at each step that the time stamps skip.
+        speed: Play a video at this many times its speed, making new frames along the motion.
         separator, decimal: A table's marks, if they are not to be found from the text.
     """
     sequence: Sequence = only(read_all(path, **options), path)

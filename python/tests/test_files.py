@@ -89,3 +89,13 @@ def test_masks_stacks_and_labels(clip, examples, tmp_path):
     assert framefold.Classifier.fit(sequences, labels).classify(examples[0][0]).label == examples[1][0]
     with pytest.raises(TypeError, match="colour"):
         framefold.read(tmp_path / "clip.npy", colour=True)
+
+
+def test_a_clip_is_read_at_another_speed_as_the_command_converts_it(clip, tmp_path):
+    np.save(tmp_path / "in.npy", clip[:6])
+    assert command("convert", "in.npy", "--speed", "0.5", "-o", "slow.npy", cwd=tmp_path).returncode == 0
+    slow = framefold.read(tmp_path / "in.npy", speed=0.5)
+    assert len(slow) == 12
+    assert_array_equal(slow.values, np.load(tmp_path / "slow.npy"))
+    with pytest.raises(ValueError, match="past the limit"):
+        framefold.read(tmp_path / "in.npy", speed=0)

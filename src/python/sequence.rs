@@ -8,10 +8,11 @@ use pyo3::prelude::*;
 use super::arrays::{NewMatrix, borrow, give, give_matrix, share};
 use super::work::run;
 use crate::error::Error;
+use crate::flow::Retimer;
 use crate::io;
 use crate::scenes;
-use crate::sequence::Source;
 use crate::sequence::calendar::Calendar;
+use crate::sequence::{Source, check_memory};
 
 /// Frames, and what is known of their source.
 #[pyclass(frozen, from_py_object, module = "framefold._native")]
@@ -60,6 +61,21 @@ impl Sequence {
 
     fn on_grid(&self, py: Python<'_>) -> PyResult<Self> {
         run(py, |_| self.0.on_grid()).map(Self)
+    }
+
+    fn at_speed(&self, py: Python<'_>, speed: f64) -> PyResult<Self> {
+        run(py, |progress| {
+            let mut retimer = Retimer::new(speed)?;
+            let bytes = 2.0 * self.0.values().bytes().len() as f64 / speed;
+            check_memory(bytes, || "the retimed clip".into(), "use the command `convert --speed`")?;
+            let mut frames = Vec::new();
+            for t in 0..self.0.len() {
+                frames.extend(retimer.push(&self.0.slice(t..t + 1))?);
+                progress.advance("retiming", t + 1, self.0.len())?;
+            }
+            frames.extend(retimer.finish());
+            crate::Sequence::concat(&frames).map(Self)
+        })
     }
 }
 
@@ -113,7 +129,7 @@ pub(super) fn scene<'py>(
             return Err(Error::Usage("a scene needs frames, a size and a period above zero".into()));
         }
         let bytes = 48.0 * frames as f64 * (size as f64).powi(2);
-        crate::sequence::check_memory(bytes, || "the scene".into(), "ask for fewer or smaller frames")?;
+        check_memory(bytes, || "the scene".into(), "ask for fewer or smaller frames")?;
         Ok(match name {
             "roll" => scenes::roll(frames, seed),
             "cube" => scenes::cube(frames, size, seed),
