@@ -64,8 +64,11 @@ impl Survey {
         let at = |level: f64| distinct.get((level * distinct.len() as f64) as usize).copied().unwrap_or(0.0);
         // Where most values are equal, the others must set the range.
         let levels = [0.1, 0.01, 0.001, 0.0].into_iter().map(|level| [at(level), at(1.0 - level - 1e-12)]);
-        let [low, high] = levels.into_iter().find(|[low, high]| high > low).unwrap_or([at(0.5); 2]);
-        let fence = [low - FENCE * (high - low), high + FENCE * (high - low)];
+        let fence_of = |[low, high]: [f64; 2]| [low - FENCE * (high - low), high + FENCE * (high - low)];
+        // So must values that often pass the fence on both sides, as a coarse sensor's last digit does.
+        let is_wide = |[low, high]: [f64; 2]| high > low && (low <= at(0.02) || high >= at(0.98));
+        let [low, high] = levels.into_iter().find(|&range| is_wide(fence_of(range))).unwrap_or([at(0.5); 2]);
+        let fence = fence_of([low, high]);
         let is_constant = high - low <= 1e-13 * high.abs();
         let is_nonnegative = values.iter().all(|&value| value >= 0.0 || value < fence[0]);
         let rests_at_zero = at(0.02) == 0.0;

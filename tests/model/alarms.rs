@@ -43,8 +43,7 @@ fn a_trend_that_goes_on_is_no_fault_even_under_a_larger_season() {
         });
         let detection =
             fit(&rising.slice(0..1000)).detect(&rising.slice(1000..3000), FALSE_ALARM_RATE).unwrap();
-        // The recent level starts at the first value, and takes a while to forget it.
-        assert!(share(&detection.alarms[200..]) < 0.02, "{:?}", detection.events);
+        assert!(share(&detection.alarms) < 0.02, "{:?}", detection.events);
     }
 }
 
@@ -107,6 +106,18 @@ fn constant_binary_and_rarely_changing_channels_are_fitted_and_watched() {
 }
 
 #[test]
+fn a_coarse_sensor_whose_last_digit_flickers_is_normal() {
+    let gauge = |seed: u64| {
+        let mut normal = normals(seed);
+        let reading = |_| (32.0 + 0.33 * normal()).round() + 0.01 * normal();
+        Sequence::new((0..600).map(reading).collect::<Vec<f64>>(), &[1]).unwrap()
+    };
+    let sunk = altered(&gauge(2), |t, _, value| value - 2.0 * f64::from(t >= 500));
+    let Detection { alarms, events, .. } = fit(&gauge(1)).detect(&sunk, FALSE_ALARM_RATE).unwrap();
+    assert!(share(&alarms[..480]) < 0.03 && share(&alarms[500..]) > 0.9, "{events:?}");
+}
+
+#[test]
 fn a_switch_that_never_moved_in_training_is_a_fault_when_it_does() {
     let off = Sequence::new(vec![0.0; 300], &[1]).unwrap();
     let thrown = altered(&off, |t, _, _| f64::from((100..110).contains(&t)));
@@ -115,7 +126,7 @@ fn a_switch_that_never_moved_in_training_is_a_fault_when_it_does() {
 }
 
 #[test]
-fn an_object_on_still_ground_is_seen_while_leaves_move_elsewhere() {
+fn a_faint_object_on_still_ground_is_seen_while_leaves_move_elsewhere() {
     let yard = |len: usize, seed: u64| {
         let mut normal = normals(seed);
         let pixel = |i: usize| 120.0 + (i % 7) as f64 + normal() * if i % 1024 < 320 { 40.0 } else { 1.0 };
@@ -124,7 +135,7 @@ fn an_object_on_still_ground_is_seen_while_leaves_move_elsewhere() {
     let is_object = |t: usize, i: usize| {
         (20..30).contains(&t) && (22..26).contains(&(i / 32)) && (8..12).contains(&(i % 32))
     };
-    let watched = altered(&yard(50, 2), |t, i, value| value + 45.0 * f64::from(is_object(t, i)));
+    let watched = altered(&yard(50, 2), |t, i, value| value + 25.0 * f64::from(is_object(t, i)));
     let events = fit(&yard(150, 1)).detect(&watched, FALSE_ALARM_RATE).unwrap().events;
     let [event] = events.as_slice() else { panic!("{events:?}") };
     assert!((event.first, event.last) == (20, 29), "{event}");

@@ -133,7 +133,7 @@ impl Limits {
             limits.maps[kind] = if kind == 0 {
                 // A place that was still in these frames may yet stir as the typical one does.
                 let floor =
-                    0.1 * mean + quantile(levels.iter().map(|level| level.mean.into()), 0.5) as f32 + 1e-3;
+                    0.01 * mean + quantile(levels.iter().map(|level| level.mean.into()), 0.5) as f32 + 1e-3;
                 let most: Vec<f32> =
                     levels.iter().map(|level| level.mean + 2.0 * level.deviation + floor).collect();
                 grid.pooled(&most, 1, f32::max)

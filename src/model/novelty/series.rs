@@ -23,7 +23,8 @@ struct Channel {
     turn: Option<f64>,
     centre: f32,
     scale: f32,
-    wanders: bool,
+    /// If it wanders, its trend in each frame.
+    drift: Option<f32>,
     /// The mean size of a step, once scaled.
     usual_change: f32,
 }
@@ -53,7 +54,7 @@ pub(crate) struct History {
 struct Recent {
     frames: usize,
     /// For each varying channel: its recent level, its last value, and the total of its changes at recent frames.
-    levels: Vec<f32>,
+    levels: Vec<RecentLevel>,
     last: Vec<f32>,
     totals: Vec<[f64; 2 * CALM_LENGTHS[1]]>,
 }
@@ -80,7 +81,7 @@ impl Channel {
     }
 
     fn fit(index: usize, turn: Option<f64>, stretches: &[Vec<Measurement>]) -> Self {
-        let plain = Self { index, turn, centre: 0.0, scale: 1.0, wanders: false, usual_change: 0.0 };
+        let plain = Self { index, turn, centre: 0.0, scale: 1.0, drift: None, usual_change: 0.0 };
         let mut runs: Vec<Vec<f32>> =
             stretches.iter().map(|frames| frames.iter().map(|frame| plain.read(frame)).collect()).collect();
         // The variance between quarters of the frames, over that within them.
@@ -94,10 +95,10 @@ impl Channel {
         let steps = runs.iter().flat_map(|run| run.windows(2).map(|pair| (pair[1] - pair[0]).abs()));
         let change = Level::of(steps, 0.0).mean;
         let centre = Level::of(runs.iter().flatten().copied(), 0.0).mean;
-        let wanders = slowness(&runs.concat()) > 1.0 || has_trend(&runs.concat());
-        for run in runs.iter_mut().filter(|_| wanders) {
-            let mut level = f32::NAN;
-            run.iter_mut().for_each(|value| *value = less_level(*value, &mut level));
+        let drift = trend(&runs.concat()).or((slowness(&runs.concat()) > 1.0).then_some(0.0));
+        for run in &mut runs {
+            let mut level = RecentLevel::default();
+            run.iter_mut().for_each(|value| *value = level.take_from(*value, drift));
         }
         let values = runs.concat();
         let range =
@@ -109,35 +110,47 @@ impl Channel {
         }
         // A slow channel has shown less of what it can do than a quick one.
         let scale = spread * (1.0 + 16.0 * slowness(&values)).sqrt();
-        Self { centre, scale, wanders, usual_change: change / scale, ..plain }
+        Self { centre, scale, drift: drift.map(|drift| drift / scale), usual_change: change / scale, ..plain }
     }
 }
 
-/// Whether the means of eighths of the values lie so near a sloping line that chance would do it once in ten thousand.
-fn has_trend(values: &[f32]) -> bool {
+/// The slope of a line, if the means of eighths of the values lie so near it that chance would do it once in ten thousand.
+fn trend(values: &[f32]) -> Option<f32> {
     let eighth = |k: usize| values[k * values.len() / 8..(k + 1) * values.len() / 8].iter().copied();
     let means: [f32; 8] = std::array::from_fn(|k| Level::of(eighth(k), 0.0).mean);
     let time = Level::of((0..8).map(|k| k as f32), 0.0);
     let level = Level::of(means.into_iter(), f32::MIN_POSITIVE);
     let correlation = (0..8).map(|k| time.excess(k as f32) * level.excess(means[k])).sum::<f32>() / 8.0;
-    correlation.abs() > 0.965
+    let slope = correlation * level.deviation / time.deviation * 8.0 / values.len() as f32;
+    (correlation.abs() > 0.965).then_some(slope)
 }
 
-/// The value less its recent `level`, which is moved on, and is NaN at first.
-fn less_level(value: f32, level: &mut f32) -> f32 {
-    if !value.is_nan() {
-        *level = if level.is_nan() { value } else { *level + (value - *level) / MEMORY };
+/// The mean of a channel's recent values. At first it is that of all of them, so that no one counts for long.
+#[derive(Clone, Copy, Default)]
+struct RecentLevel {
+    mean: f32,
+    seen: f32,
+}
+
+impl RecentLevel {
+    /// Moves on by a frame, and returns its `value` less the level, if the channel has a `drift`.
+    fn take_from(&mut self, value: f32, drift: Option<f32>) -> f32 {
+        let Some(drift) = drift else { return value };
+        self.mean += drift;
+        if !value.is_nan() {
+            self.seen = MEMORY.min(self.seen + 1.0);
+            self.mean += (value - self.mean) / self.seen;
+        }
+        value - self.mean
     }
-    value - *level
 }
 
 impl Recent {
     fn new(width: usize) -> Self {
-        let unknown = vec![f32::NAN; width];
         Self {
             frames: 0,
-            levels: unknown.clone(),
-            last: unknown,
+            levels: vec![RecentLevel::default(); width],
+            last: vec![f32::NAN; width],
             totals: vec![[0.0; 2 * CALM_LENGTHS[1]]; width],
         }
     }
@@ -148,7 +161,7 @@ impl Recent {
             let now = self.frames;
             for (i, channel) in varying.iter().enumerate() {
                 let value = channel.read(frame);
-                out.values.push(if channel.wanders { less_level(value, &mut self.levels[i]) } else { value });
+                out.values.push(self.levels[i].take_from(value, channel.drift));
                 let change =
                     (value - std::mem::replace(&mut self.last[i], value)).abs() / channel.usual_change;
                 let totals = &mut self.totals[i];
