@@ -72,8 +72,9 @@ pub(crate) struct Fitted {
     pub record: Record,
     #[serde(skip)]
     refiner: OnceLock<Arc<Refiner>>,
+    /// All the tiles, and those that scoring needs.
     #[serde(skip)]
-    tiles: OnceLock<Tiles>,
+    tiles: [OnceLock<Tiles>; 2],
 }
 
 /// A latent dynamical model of a video or a series. It cannot change, and cloning it is cheap.
@@ -161,7 +162,7 @@ impl Model {
             body,
             record: Record::default(),
             refiner: OnceLock::new(),
-            tiles: OnceLock::new(),
+            tiles: Default::default(),
         };
         Ok(Self { fitted: Arc::new(fitted), frames: FrameStore::new(frames)?, progress })
     }
@@ -229,11 +230,27 @@ impl Model {
     /// The tiles that predict its frames, if they do. Beside latents they are learned from the kept frames
     /// when first needed, since they would be larger than those in a file.
     pub(crate) fn tiles(&self) -> Result<Option<&Tiles>> {
+        self.learned_tiles(&self.fitted.tiles[0], Tiles::fit)
+    }
+
+    /// The same, or as many of them as give the evidence.
+    pub(crate) fn scoring_tiles(&self) -> Result<Option<&Tiles>> {
+        match self.fitted.tiles[0].get() {
+            Some(all) => Ok(Some(all)),
+            None => self.learned_tiles(&self.fitted.tiles[1], Tiles::fit_for_scoring),
+        }
+    }
+
+    fn learned_tiles<'a>(
+        &'a self,
+        known: &'a OnceLock<Tiles>,
+        fit: fn(&[Sequence], &Progress) -> Result<Tiles>,
+    ) -> Result<Option<&'a Tiles>> {
         let whole = match &self.fitted.body {
             Body::Whole(whole) => whole,
             Body::Tiled(tiles) => return Ok(Some(tiles)),
         };
-        if self.settings().tiles && self.fitted.tiles.get().is_none() {
+        if self.settings().tiles && known.get().is_none() {
             let frame = |index: usize| {
                 Ok(Sequence::new(self.frames.frame(index)?, self.shape())?
                     .with_source(self.fitted.medium.source()))
@@ -242,9 +259,9 @@ impl Model {
                 |frames: Range<usize>| Sequence::concat(&frames.map(frame).collect::<Result<Vec<_>>>()?);
             let stretches = whole.timeline.sequences().map(stretch).collect::<Result<Vec<_>>>()?;
             // Two threads may both get here; the tiles are the same.
-            let _ = self.fitted.tiles.set(Tiles::fit(&stretches, &self.progress)?);
+            let _ = known.set(fit(&stretches, &self.progress)?);
         }
-        Ok(self.fitted.tiles.get())
+        Ok(known.get())
     }
 
     pub(crate) fn kept_frames(&self) -> Result<Vec<Values>> {

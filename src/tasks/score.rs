@@ -26,7 +26,7 @@ impl Model {
     /// log p(frame | earlier frames) for each frame.
     pub fn log_evidence_by_frame(&self, sequence: &Sequence) -> Result<Vec<f64>> {
         let input = self.admit(sequence)?;
-        if let Some(tiles) = self.tiles()? {
+        if let Some(tiles) = self.scoring_tiles()? {
             return tiles.log_evidence(&input, &self.progress);
         }
         let mut terms = Vec::with_capacity(input.len());

@@ -16,6 +16,8 @@ use crate::linalg::{columns, vectorised};
 pub(super) const ROTATED: usize = 24;
 /// A rotated cosine needs this much power, in noise variances summed over the frames.
 const LEAST_POWER: f32 = 12.0;
+/// And so many frames.
+const FRAMES_EACH: usize = 2;
 
 /// The orthonormal discrete cosine basis of a block of at most 64 values.
 #[derive(Clone, Debug)]
@@ -104,20 +106,14 @@ fn ranked(power: &Lanes, live: usize) -> [u8; LANES] {
 pub(super) struct Basis {
     /// The cosines, strongest first.
     pub order: [u8; LANES],
-    /// An orthogonal matrix, column by column, whose columns mix the first cosines.
+    /// An orthogonal matrix, column by column, whose columns mix the first cosines. It may be empty.
     pub rotation: Vec<f32>,
 }
 
 impl Basis {
     /// The principal components of a centred series of cosine coefficients, which is replaced by its
-    /// latents. It was estimated from frames with this variance of `noise`. Each rotated cosine needs `frames_each`.
-    pub fn learn(
-        series: &mut [Lanes],
-        live: usize,
-        noise: f32,
-        frames_each: usize,
-        scratch: &mut Series,
-    ) -> Self {
+    /// latents. Nothing is rotated unless the variance of the `noise` in the frames that it came from is given.
+    pub fn learn(series: &mut [Lanes], live: usize, noise: Option<f32>, scratch: &mut Series) -> Self {
         let power = lagged_products(series, 0);
         let order = ranked(&power, live);
         scratch.resize(series.len());
@@ -128,24 +124,22 @@ impl Basis {
         }
         series.copy_from_slice(scratch);
 
-        let size = ROTATED.min(live);
-        let mut rotation = vec![0.0; size * size];
-        rotation.iter_mut().step_by(size + 1).for_each(|entry| *entry = 1.0);
         // Among cosines that hold little but noise, the principal components would be those of the noise.
-        let least = noise * LEAST_POWER;
         let clear =
-            power.iter().filter(|&&power| power > least).count().min(size).min(series.len() / frames_each);
-        if clear > 1 {
-            let strongest = matrix(scratch).subrows(0, clear);
-            let mut moments = Mat::zeros(clear, clear);
+            noise.map_or(0, |noise| power.iter().filter(|&&power| power > noise * LEAST_POWER).count());
+        let size = clear.min(ROTATED).min(series.len() / FRAMES_EACH);
+        let mut rotation = Vec::new();
+        if size > 1 {
+            let strongest = matrix(scratch).subrows(0, size);
+            let mut moments = Mat::zeros(size, size);
             multiply(moments.as_mut(), strongest, strongest.transpose());
             let moments = &moments * faer::Scale(1.0 / moments[(0, 0)]);
             // If this fails, the cosines themselves are a sound basis.
             if let Ok(eigen) = moments.self_adjoint_eigen(Side::Lower) {
-                let mut turn = MatMut::from_column_major_slice_mut(&mut rotation, size, size)
-                    .submatrix_mut(0, 0, clear, clear);
+                rotation.resize(size * size, 0.0);
+                let mut turn = MatMut::from_column_major_slice_mut(&mut rotation, size, size);
                 turn.copy_from(eigen.U().reverse_cols());
-                multiply(matrix_mut(series).subrows_mut(0, clear), turn.as_ref().transpose(), strongest);
+                multiply(matrix_mut(series).subrows_mut(0, size), turn.as_ref().transpose(), strongest);
             }
         }
         Self { order, rotation }
@@ -168,13 +162,12 @@ impl Basis {
         let size = self.turn().ncols();
         out.resize(count);
         vectorised!(for (j, vector) in out.iter_mut().enumerate() {
-            let mixed = self.rotation.get(j * size..(j + 1) * size).filter(|column| column[j] != 1.0);
-            let Some(column) = mixed else {
+            let Some(column) = (j < size).then(|| &self.rotation[j * size..][..size]) else {
                 *vector = cosines.vectors[usize::from(self.order[j])];
                 continue;
             };
             let mut sum = ZERO;
-            for (&cosine, &weight) in self.order.iter().zip(column).filter(|pair| *pair.1 != 0.0) {
+            for (&cosine, &weight) in self.order.iter().zip(column) {
                 let cosine = &cosines.vectors[usize::from(cosine)];
                 (0..LANES).for_each(|k| sum[k] += weight * cosine[k]);
             }
@@ -186,10 +179,26 @@ impl Basis {
     pub fn variances(&self, cosines: &Lanes) -> Lanes {
         let sorted = self.order.map(|k| cosines[usize::from(k) % LANES]);
         let mut variances = sorted;
-        for (variance, column) in variances.iter_mut().zip(self.rotation.chunks(self.turn().ncols())) {
+        for (variance, column) in variances.iter_mut().zip(self.rotation.chunks(self.turn().ncols().max(1))) {
             *variance = column.iter().zip(&sorted).map(|(weight, variance)| weight * weight * variance).sum();
         }
         variances
+    }
+
+    /// The mean of `values` over each latent and those whose cosines are next to its own, in a tile with these sides.
+    pub fn among_neighbours(&self, values: &Lanes, [height, width]: [usize; 2]) -> Lanes {
+        let mut placed = ZERO;
+        self.order.iter().zip(values).for_each(|(&k, &value)| placed[usize::from(k) % LANES] = value);
+        for (step, length) in [(1, width), (width, height)] {
+            let own = placed;
+            for k in 0..height * width {
+                let at = k / step % length;
+                let before = if at > 0 { k - step } else { k };
+                let after = if at + 1 < length { k + step } else { k };
+                placed[k] = (own[before] + own[k] + own[after]) / 3.0;
+            }
+        }
+        self.order.map(|k| placed[usize::from(k) % LANES])
     }
 
     /// f: the latents of one centred tile.
@@ -213,11 +222,10 @@ impl Basis {
     fn rotate(&self, turn: MatRef<f32>, values: &Lanes) -> Lanes {
         let mut out = [*values];
         let size = turn.ncols();
-        multiply(
-            matrix_mut(&mut out).subrows_mut(0, size),
-            turn,
-            matrix(std::slice::from_ref(values)).subrows(0, size),
-        );
+        if size > 0 {
+            let values = matrix(std::slice::from_ref(values)).subrows(0, size);
+            multiply(matrix_mut(&mut out).subrows_mut(0, size), turn, values);
+        }
         out[0]
     }
 

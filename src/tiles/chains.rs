@@ -1,22 +1,28 @@
-//! A tile's dynamics: an independent second-order chain for each latent, and its Kalman recursions.
+//! A tile's dynamics: an independent second-order chain for each latent.
 //!
 //! z_t = a z_{t−1} + b z_{t−2} + N(0, q_t), seen through white noise. The process variance q_t follows
 //! the clip, so that a tile is averaged for long while it rests and let go while it moves.
 
 use std::ops::Range;
 
-use super::lanes::{LANES, Lanes, Series, ZERO, lagged_products, total};
+use super::lanes::{LANES, Lanes, ZERO, lagged_products, total};
 use crate::linalg::vectorised;
 
-/// The frames that share one process variance.
-const BLOCK: usize = 2;
-/// The smoother runs lanes in groups of this many.
-pub(super) const LANE_GROUP: usize = 16;
 /// The bounds on the two correlations, inside which a chain is stable in single precision.
 const LIMITS: [f32; 2] = [0.995, 0.9];
 
 /// The power, in noise variances summed over the frames, that is put down to chance.
 const CHANCE: f32 = 8.0;
+/// The correlation of a change that is too faint to show its own. Only a slow one could be told from noise.
+pub(super) const SLOW: f32 = 0.9;
+/// The degrees of freedom of a tile's Student's t, whose tail allows for sudden motion.
+pub(super) const FREEDOM: f32 = 6.0;
+/// The least process variance, in noise variances. One far below the noise could never grow again.
+pub(super) const LEAST_PROCESS: f32 = 0.003;
+/// The rounds in which steps are weighed by that t.
+const REWEIGHINGS: usize = 4;
+/// The frames' worth of moments that a chain is lent by those of like frequency.
+const LENT: f32 = 100.0;
 /// A clip's own variance replaces a model's when it is this many times larger.
 const OUTDONE: f32 = 30.0;
 /// The weight of the tile's factor in a lane's, and of no change in the tile's, in degrees of freedom.
@@ -36,13 +42,13 @@ impl Chains {
     /// The Yule-Walker fit to a centred series, none of whose `segments` leads into the next.
     ///
     /// With `noise` in the series the second lag cannot be trusted, so the chains are of first order.
-    /// No live lane gets a variance below `floor`.
+    /// Each live lane gets the variance `floor` besides, of a slow change.
     pub fn fit(
         series: &[Lanes],
         segments: &[Range<usize>],
         live: usize,
         noise: Option<&Lanes>,
-        floor: f32,
+        floor: &Lanes,
     ) -> Self {
         let moment = |lag: usize| {
             let parts = segments.iter().map(|segment| lagged_products(&series[segment.clone()], lag));
@@ -56,15 +62,77 @@ impl Chains {
         let noise = noise.unwrap_or(&ZERO);
         let mut chains = Self { variance: ZERO, correlation: ZERO, partial: ZERO };
         vectorised!(for k in 0..live.min(LANES) {
+            let floor = floor[k];
             let excess = (share * power[k] - noise[k]).max(1e-9 * floor);
             let trust = (1.0 - (chance * noise[k] / excess).powi(2)).max(0.0);
             let variance = trust * excess + floor;
-            let correlation = (share * first[k] / (excess + floor)).clamp(-LIMITS[0], LIMITS[0]);
-            let partial = (share * second[k] / variance - correlation.powi(2)) / (1.0 - correlation.powi(2));
+            let lagged = trust * (share * first[k]).max(-excess).min(excess) + SLOW * floor;
+            let correlation = (lagged / variance).clamp(-LIMITS[0], LIMITS[0]);
+            let twice = (share * second[k] + SLOW * SLOW * floor) / variance;
+            let partial = (twice - correlation.powi(2)) / (1.0 - correlation.powi(2));
             chains.variance[k] = variance;
             chains.correlation[k] = correlation;
             chains.partial[k] = partial.max(-partials).min(partials);
         });
+        chains
+    }
+
+    /// The chains that best predict the typical step of the same series, under Student's t. Least squares would
+    /// fit its few wild steps. `like` averages each lane with those of like frequency.
+    pub fn typical(
+        &self,
+        series: &[Lanes],
+        segments: &[Range<usize>],
+        floor: f32,
+        like: impl Fn(&Lanes) -> Lanes,
+    ) -> Self {
+        let steps = || segments.iter().flat_map(|segment| series[segment.clone()].windows(3));
+        let count = steps().count() as f32;
+        let live = self.variance.map(|variance| f32::from(variance > 0.0));
+        let mut chains = self.clone();
+        for _ in 0..if count > 0.0 { REWEIGHINGS } else { 0 } {
+            let a = chains.lag_one();
+            let precision = chains.process_variance().map(|q| if q > 0.0 { q.recip() } else { 0.0 });
+            // Of the last value, the step to it and the next step, whose small moments single precision would lose among the values' own.
+            let mut moments = [ZERO; 6];
+            vectorised!(for step in steps() {
+                let [before, last, next] = [&step[0], &step[1], &step[2]];
+                let mut squares = ZERO;
+                for k in 0..LANES {
+                    squares[k] =
+                        (next[k] - a[k] * last[k] - chains.partial[k] * before[k]).powi(2) * precision[k];
+                }
+                let weight = (FREEDOM + total(&live)) / (FREEDOM + total(&squares)) / count;
+                for k in 0..LANES {
+                    let [x, d, y] = [last[k], last[k] - before[k], next[k] - last[k]];
+                    for (moment, product) in
+                        moments.iter_mut().zip([x * x, x * d, d * d, y * x, y * d, y * y])
+                    {
+                        moment[k] += weight * product;
+                    }
+                }
+            });
+            let scale = moments[5].map(|square| square + floor);
+            let [xx, xd, dd, yx, yd] = [0, 1, 2, 3, 4].map(|index| -> Lanes {
+                let own = std::array::from_fn(|k| moments[index][k] / scale[k]);
+                let lent = like(&own);
+                std::array::from_fn(|k| own[k] + LENT / count * lent[k])
+            });
+            for k in (0..LANES).filter(|&k| live[k] > 0.0) {
+                // The next step is −decay · x − b · d.
+                let determinant = (xx[k] + 1e-3) * (dd[k] + 1e-3) - xd[k] * xd[k];
+                let b = ((yx[k] * xd[k] - yd[k] * (xx[k] + 1e-3)) / determinant).clamp(-LIMITS[1], LIMITS[1]);
+                let decay = -(yx[k] + b * xd[k]) / (xx[k] + 1e-3);
+                let correlation = (1.0 - decay / (1.0 - b)).clamp(-LIMITS[0], LIMITS[0]);
+                let decay = (1.0 - correlation) * (1.0 - b);
+                let [xx, xd, dd, yx, yd, yy] = moments.each_ref().map(|moment| moment[k]);
+                let left = yy + decay * (decay * xx + 2.0 * (yx + b * xd)) + b * (b * dd + 2.0 * yd);
+                chains.variance[k] =
+                    (left.max(0.0) + floor) / ((1.0 - correlation * correlation) * (1.0 - b * b));
+                chains.correlation[k] = correlation;
+                chains.partial[k] = b;
+            }
+        }
         chains
     }
 
@@ -159,285 +227,4 @@ pub(super) fn rescaling(used: f32, usable: f32, tile: f32) -> f32 {
 #[inline(always)]
 pub(super) fn tile_rescaling(used: &Lanes, usable: &Lanes) -> f32 {
     (total(used) + POOLING[1]) / (total(usable) + POOLING[1])
-}
-
-/// The precision with which a latent is seen is that of its frame times that of its lane.
-#[derive(Clone, Copy)]
-pub(super) struct Sensor<'a> {
-    pub frames: &'a [f32],
-    pub lanes: &'a Lanes,
-}
-
-/// The smoother, with memory that is reused from tile to tile.
-#[derive(Default)]
-pub(super) struct ChainSmoother {
-    /// q for each block.
-    process: Series,
-    /// For each frame, four entries: the prediction, and the share of its variance that was kept.
-    record: Series,
-    /// For each block, two entries: Σ q r² and Σ q N, where r is the slope of the log evidence by the disturbance
-    /// and N is its variance.
-    usage: Series,
-    /// For each frame of each run since it was cleared, the sum of the filter's gains.
-    pub freedom: Vec<f32>,
-}
-
-impl ChainSmoother {
-    /// Replaces `series`, seen by `sensor`, by its posterior mean, after so many `rounds`
-    /// of fitting q_t to it. Writes the posterior variances too, if there is a place for them.
-    ///
-    /// Only the first `active` lanes are run, which must be a multiple of `LANE_GROUP`.
-    pub fn run(
-        &mut self,
-        chains: &Chains,
-        active: usize,
-        series: &mut [Lanes],
-        sensor: Sensor,
-        rounds: usize,
-        variances: Option<&mut [Lanes]>,
-    ) {
-        let run = [Self::run_on::<16>, Self::run_on::<32>, Self::run_on::<48>, Self::run_on::<LANES>]
-            [active / LANE_GROUP - 1];
-        run(self, chains, series, sensor, rounds, variances);
-    }
-
-    fn run_on<const N: usize>(
-        &mut self,
-        chains: &Chains,
-        series: &mut [Lanes],
-        sensor: Sensor,
-        rounds: usize,
-        variances: Option<&mut [Lanes]>,
-    ) {
-        let blocks = series.len().div_ceil(BLOCK);
-        self.process.resize(blocks);
-        self.process.fill(chains.process_variance());
-        self.record.resize(4 * series.len());
-        self.usage.resize(2 * blocks);
-        for _ in 0..rounds {
-            self.forward::<N>(chains, series, sensor);
-            self.backward::<N, true, false>(chains, series, sensor, &mut []);
-            self.refit::<N>();
-        }
-        self.forward::<N>(chains, series, sensor);
-        vectorised!(for [.., keep] in self.record.as_chunks::<4>().0 {
-            let gains: Lanes = std::array::from_fn(|k| if k < N { 1.0 - keep[k] } else { 0.0 });
-            self.freedom.push(total(&gains));
-        });
-        match variances {
-            Some(variances) => self.backward::<N, false, true>(chains, series, sensor, variances),
-            None => self.backward::<N, false, false>(chains, series, sensor, &mut []),
-        }
-    }
-
-    fn forward<const N: usize>(&mut self, chains: &Chains, series: &[Lanes], sensor: Sensor) {
-        vectorised!({
-            let a = chains.lag_one();
-            let b = chains.partial;
-            let mut belief = chains.start();
-            for (t, ((seen, &precision), record)) in
-                series.iter().zip(sensor.frames).zip(self.record.as_chunks_mut().0).enumerate()
-            {
-                forward_step::<N>(
-                    &mut belief,
-                    [&a, &b, &self.process[t / BLOCK]],
-                    seen,
-                    (precision, sensor.lanes),
-                    record,
-                );
-            }
-        })
-    }
-
-    /// The modified Bryson-Frazier recursion, which inverts nothing.
-    fn backward<const N: usize, const USAGE: bool, const VARIANCES: bool>(
-        &mut self,
-        chains: &Chains,
-        series: &mut [Lanes],
-        sensor: Sensor,
-        variances: &mut [Lanes],
-    ) {
-        vectorised!({
-            let a = chains.lag_one();
-            let b = chains.partial;
-            let mut adjoint = [ZERO; 5];
-            let mut unused = ZERO;
-            if USAGE {
-                self.usage.fill(ZERO);
-            }
-            for (t, ((value, &precision), record)) in
-                series.iter_mut().zip(sensor.frames).zip(self.record.as_chunks().0).enumerate().rev()
-            {
-                let variance = if VARIANCES { &mut variances[t] } else { &mut unused };
-                let laws = [&a, &b, &self.process[t / BLOCK]];
-                let usage = &mut self.usage.as_chunks_mut().0[t / BLOCK];
-                backward_step::<N, USAGE, VARIANCES>(
-                    &mut adjoint,
-                    laws,
-                    record,
-                    (precision, sensor.lanes),
-                    value,
-                    variance,
-                    usage,
-                );
-            }
-        })
-    }
-
-    /// One fixed-point step of the evidence in each q, pooled over nearby blocks and over the tile.
-    fn refit<const N: usize>(&mut self) {
-        vectorised!({
-            let none = [ZERO; 2];
-            let usage = self.usage.as_chunks::<2>().0;
-            for (block, process) in self.process.iter_mut().enumerate() {
-                let own = &usage[block];
-                let [before, after] =
-                    [block.wrapping_sub(1), block + 1].map(|near| usage.get(near).unwrap_or(&none));
-                let ratio = tile_rescaling(&own[0], &own[1]);
-                for k in 0..N {
-                    let used = own[0][k] + 0.5 * (before[0][k] + after[0][k]);
-                    let usable = own[1][k] + 0.5 * (before[1][k] + after[1][k]);
-                    process[k] *= rescaling(used, usable, ratio);
-                }
-            }
-        })
-    }
-}
-
-#[inline(always)]
-fn forward_step<const N: usize>(
-    belief: &mut Belief,
-    [a, b, q]: [&Lanes; 3],
-    seen: &Lanes,
-    (frame, lanes): (f32, &Lanes),
-    record: &mut [Lanes; 4],
-) {
-    for k in 0..N {
-        let predicted = belief.predict(k, a[k], b[k], q[k]);
-        [record[0][k], record[1][k], record[2][k]] = predicted;
-        record[3][k] = belief.update(k, predicted, seen[k], frame * lanes[k]);
-    }
-}
-
-/// `adjoint` holds the two slopes r, then the three entries of N, at the next frame's prediction.
-#[inline(always)]
-fn backward_step<const N: usize, const USAGE: bool, const VARIANCES: bool>(
-    adjoint: &mut [Lanes; 5],
-    [a, b, q]: [&Lanes; 3],
-    record: &[Lanes; 4],
-    (frame, lanes): (f32, &Lanes),
-    value: &mut Lanes,
-    variance: &mut Lanes,
-    usage: &mut [Lanes; 2],
-) {
-    let [r1, r2, n11, n12, n22] = adjoint;
-    for k in 0..N {
-        let a = a[k];
-        let b = b[k];
-        let mean = record[0][k];
-        let keep = record[3][k];
-        let p11 = record[1][k] * keep;
-        let p12 = record[2][k] * keep;
-        let precision = frame * lanes[k];
-        let error = (value[k] - mean) * precision;
-        let gain = p12 * precision;
-        let l1 = a * r1[k] + r2[k];
-        let l2 = b * r1[k];
-        (r1[k], r2[k]) = (keep * (error + l1) - gain * l2, l2);
-        if USAGE || VARIANCES {
-            let first = a * n11[k] + n12[k];
-            let m11 = a * (first + n12[k]) + n22[k];
-            let m12 = b * first;
-            let m22 = b * b * n11[k];
-            n12[k] = keep * m12 - gain * m22;
-            n11[k] = keep * (precision + keep * m11 - gain * m12) - gain * n12[k];
-            n22[k] = m22;
-            if VARIANCES {
-                variance[k] = p11 - p11 * (p11 * m11 + 2.0 * p12 * m12) - p12 * (p12 * m22);
-            }
-        }
-        if USAGE {
-            usage[0][k] += q[k] * r1[k] * r1[k];
-            usage[1][k] += q[k] * n11[k];
-        } else {
-            value[k] = mean + p11 * (error + l1) + p12 * l2;
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use nalgebra::{DVector, dmatrix, dvector};
-    use rand::rngs::StdRng;
-    use rand::{Rng, SeedableRng};
-
-    use super::*;
-    use crate::Sequence;
-    use crate::gaussian::Gaussian;
-    use crate::inference::{Unscented, smooth};
-    use crate::state_space::{Dynamics, LinearObservation};
-
-    /// One lane, as general dynamics.
-    struct Lane(Gaussian, [f64; 2], Vec<f64>);
-
-    impl Dynamics for Lane {
-        fn start(&self) -> Gaussian {
-            self.0.clone()
-        }
-
-        fn transition(&self, step: usize, x: &DVector<f64>) -> Gaussian {
-            let mean = dvector![self.1[0] * x[0] + self.1[1] * x[1], x[0]];
-            Gaussian { mean, factor: dmatrix![self.2[step / BLOCK].sqrt(), 0.0; 0.0, 0.0] }
-        }
-    }
-
-    #[test]
-    fn the_lanes_equal_the_general_smoother_under_the_fitted_process_variances() {
-        let rng = &mut StdRng::seed_from_u64(1);
-        let mut lanes =
-            |low: f32, high: f32| -> Lanes { std::array::from_fn(|_| rng.random_range(low..high)) };
-        let chains =
-            Chains { variance: lanes(0.01, 50.0), correlation: lanes(-0.5, 0.99), partial: lanes(-0.9, 0.9) };
-        let seen: Vec<Lanes> = (0..21).map(|t| lanes(-1.0, if t < 12 { 1.0 } else { 9.0 })).collect();
-        let precisions: Vec<f32> = (0..21).map(|t| if (5..8).contains(&t) { 0.0 } else { 2.0 }).collect();
-        let mut smoother = ChainSmoother::default();
-        let mut means = seen.clone();
-        let mut variances = seen.clone();
-        let shares = lanes(0.5, 2.0);
-        smoother.run(
-            &chains,
-            LANES,
-            &mut means,
-            Sensor { frames: &precisions, lanes: &shares },
-            2,
-            Some(&mut variances),
-        );
-        for k in 0..LANES {
-            let variance = f64::from(chains.variance[k]);
-            let correlation = f64::from(chains.correlation[k]);
-            let start = Gaussian::from_covariance(
-                dvector![0.0, 0.0],
-                &(dmatrix![1.0, correlation; correlation, 1.0] * variance),
-            );
-            let process = smoother.process.iter().map(|q| q[k].into()).collect();
-            let lane = Lane(start.unwrap(), [chains.lag_one()[k].into(), chains.partial[k].into()], process);
-            // The stationary belief stands one step before the first frame.
-            let frames = (0..21).map(|t| if precisions[t] > 0.0 { seen[t][k] } else { f32::NAN });
-            let frames =
-                Sequence::new([f32::NAN].into_iter().chain(frames).collect::<Vec<_>>(), &[]).unwrap();
-            let posterior = smooth(
-                &lane,
-                &LinearObservation::new(dmatrix![1.0], 0.5 / f64::from(shares[k])),
-                &frames,
-                &Unscented::default(),
-            )
-            .unwrap()
-            .0;
-            for t in 0..21 {
-                let wanted = posterior.smoothed(t + 1);
-                assert!((f64::from(means[t][k]) - wanted.mean[0]).abs() < 1e-3);
-                assert!((f64::from(variances[t][k]) / wanted.variances()[0] - 1.0).abs() < 1e-2);
-            }
-        }
-    }
 }

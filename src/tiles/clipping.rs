@@ -6,6 +6,7 @@ use rayon::prelude::*;
 use statrs::distribution::{Continuous, ContinuousCDF, Normal};
 
 use super::grid::Grid;
+use super::noise::Noise;
 use crate::linalg::{evenly_spaced, quantile, vectorised};
 use crate::sequence::{Scalar, Sequence, with_values};
 
@@ -51,6 +52,15 @@ impl<'a> Limits<'a> {
         [self.peak.filter(|_| self.count == 0.0).map(|_| 0.0), self.peak]
     }
 
+    /// Those on which more than one value in a hundred lies.
+    pub fn reached(&self) -> [Option<f64>; 2] {
+        with_values!(self.frames.values(), values => {
+            let some = || values.iter().step_by((values.len() / 4000) | 1).map(|&value| Into::<f64>::into(value));
+            let is_reached = |limit: &f64| 100 * some().filter(|value| value == limit).count() > some().count();
+            self.clipping().map(|limit| limit.filter(|limit| !self.frames.is_planar() && is_reached(limit)))
+        })
+    }
+
     /// The share of the values that lie on them, in the tile with this `corner` in frame `t`.
     pub fn share(&self, grid: &Grid, t: usize, corner: u32) -> f64 {
         let limits = self.clipping();
@@ -80,6 +90,15 @@ fn clipped_moments(level: f64) -> (f64, f64) {
 /// The share of its variance that noise keeps when this `share` of it, below 1, is clipped.
 pub(super) fn variance_kept(share: f64) -> f64 {
     if share > 0.0 { clipped_moments(-Normal::standard().inverse_cdf(share)).1 } else { 1.0 }
+}
+
+/// The noise as it is seen, once clipped at the brightness `limit`, where one deviation is this much brightness.
+pub(super) fn clipped(noise: Noise, limit: f32, deviation: f32) -> Noise {
+    let knots = [0.4, 0.7, 1.0, 1.5, 2.0, 3.0].into_iter().flat_map(|mean| [-mean, mean]);
+    noise.bent(knots.map(|mean| limit + mean * deviation), |brightness| {
+        let mean = f64::from(((brightness - limit) / deviation).abs()).min(REACH);
+        clipped_moments(mean - BIAS[(mean / REACH * STEPS as f64) as usize]).1 as f32
+    })
 }
 
 /// By how much each clipped mean, from 0 to `REACH`, exceeds the level behind it, which is not negative.

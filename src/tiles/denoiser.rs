@@ -257,7 +257,7 @@ impl<'a> Denoiser<'a> {
     fn smooth(&self, frames: &Sequence) -> Result<Smoothed> {
         let units = match self.model {
             Some(model) => model.units.admit(frames).map(|()| model.units.clone())?,
-            None => Units::of(std::slice::from_ref(frames))?,
+            None => Units::of(std::slice::from_ref(frames))?.with_luma_of(frames),
         };
         let mut window = Window::new(&units, frames, Role::Alone, &self.progress)?;
         if self.first == 0 {

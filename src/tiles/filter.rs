@@ -1,15 +1,12 @@
 //! The causal filter over the tiles, and the evidence of each frame given those before it.
 
-use std::f64::consts::PI;
-
 use nalgebra::DMatrix;
 use rayon::prelude::*;
-use statrs::function::gamma::ln_gamma;
 
 use super::Tiles;
 use super::basis::Cosines;
 use super::blend::Estimate;
-use super::chains::{Belief, rescaling, tile_rescaling};
+use super::chains::{Belief, Chains, FREEDOM, LEAST_PROCESS, rescaling, tile_rescaling};
 use super::clipping::Limits;
 use super::grid::Grid;
 use super::lanes::{LANES, Lanes, Series, ZERO, combine, missing_lanes, set_lanes, total};
@@ -18,12 +15,11 @@ use super::passes::Tile;
 use super::tubes::{Tube, still_tubes};
 use crate::error::{Error, Result};
 use crate::flow::Image;
+use crate::gaussian::log_student;
 use crate::linalg::{cholesky, log_determinant, solve_cholesky, tr_mul, vectorised};
 use crate::progress::Progress;
 use crate::sequence::{Depth, Scalar, Sequence, with_depth};
 
-/// The degrees of freedom of a tile's predictive Student's t, whose tail allows for sudden motion.
-const FREEDOM: f64 = 12.0;
 /// The blocks in which each new frame's noise is measured, and the frames over which that is averaged.
 const NOISE_BLOCKS: usize = 128;
 const NOISE_MEMORY: usize = 16;
@@ -31,8 +27,6 @@ const NOISE_MEMORY: usize = 16;
 const RELAXATION: f32 = 0.05;
 /// So after this many frames the filter has forgotten how it began.
 const MEMORY: usize = 64;
-/// The least that it goes back to, in noise variances.
-const LEAST_PROCESS: f32 = 0.003;
 /// The squared standard error that counts as a leap: in one latent alone, and in a whole tile.
 const LEAPS: [f32; 2] = [14.0, 2.0];
 
@@ -41,11 +35,15 @@ const LEAPS: [f32; 2] = [14.0, 2.0];
 pub struct TileState {
     grid: Grid,
     cosines: Cosines,
+    /// The tiles that are followed in each plane: where each is on the grid, and among the model's.
+    places: Vec<[usize; 2]>,
     tracks: Vec<Track>,
     /// The variance of the noise in each plane, and how many frames have shown it.
     noise: Vec<(f32, usize)>,
     previous: Option<Sequence>,
     frames: usize,
+    /// The time step of the last frame, where frames have time stamps.
+    step: Option<usize>,
 }
 
 /// What the filter makes of one frame.
@@ -68,6 +66,7 @@ pub struct Filtered {
 struct Track {
     belief: Belief,
     process: Lanes,
+    has_begun: bool,
 }
 
 /// The log density of the pixels that a tile owns, and a bit for each of them.
@@ -76,20 +75,34 @@ type Term = (f64, u64);
 impl Tiles {
     /// The state before the first frame.
     pub fn start(&self) -> TileState {
+        self.start_at((0..self.units.grid().count()).collect())
+    }
+
+    /// The same for the tiles at these `places` alone.
+    fn start_at(&self, places: Vec<usize>) -> TileState {
         let grid = self.units.grid();
+        let has_all = self.plane(0).len() == grid.count();
+        let places: Vec<[usize; 2]> = places
+            .into_iter()
+            .enumerate()
+            .map(|(rank, place)| [place, if has_all { place } else { rank }])
+            .collect();
+        let tracks = |plane: usize| places.iter().map(move |&[_, tile]| Track::new(&self.plane(plane)[tile]));
         TileState {
             cosines: Cosines::new(&[grid.rows.side, grid.columns.side]),
             grid,
-            tracks: self.tiles.iter().map(Track::new).collect(),
+            tracks: (0..self.noise.len()).flat_map(tracks).collect(),
+            places,
             noise: self.noise.iter().map(|&variance| (variance, 0)).collect(),
             previous: None,
             frames: 0,
+            step: None,
         }
     }
 
     /// Takes in the next frame of a stream, as a sequence of length 1. Missing pixels are filled.
     pub fn filter(&self, state: &mut TileState, frame: &Sequence, deviations: bool) -> Result<Filtered> {
-        let terms = self.step(state, frame, true)?;
+        let terms = self.step(state, frame)?;
         let grid = &state.grid;
         let cosines = &state.cosines;
         let mut evidence_map = vec![0.0; grid.rows.length * grid.columns.length];
@@ -149,7 +162,7 @@ impl Tiles {
     ) -> Result<(Sequence, Sequence)> {
         let mut state = self.start();
         for t in past.len().saturating_sub(MEMORY)..past.len() {
-            self.step(&mut state, &past.slice(t..t + 1), true)?;
+            self.step(&mut state, &past.slice(t..t + 1))?;
             progress.check()?;
         }
         let unseen = with_depth!(if past.values().depth() == Depth::F64 { Depth::F64 } else { Depth::F32 }, T => {
@@ -172,21 +185,18 @@ impl Tiles {
     /// t about its Kalman prediction, whose noise and process variances follow the earlier frames alone.
     /// Missing pixels are integrated out, as is a colour pixel that lacks some of its channels.
     pub fn log_evidence(&self, frames: &Sequence, progress: &Progress) -> Result<Vec<f64>> {
-        let mut state = self.start();
+        let mut state = self.start_at(self.units.grid().owners());
         let term = |t: usize| {
-            let terms = self.step(&mut state, &frames.slice(t..t + 1), false)?;
+            let terms = self.step(&mut state, &frames.slice(t..t + 1))?;
             progress.advance("scoring", t + 1, frames.len()).map(|()| terms.iter().map(|term| term.0).sum())
         };
         (0..frames.len()).map(term).collect()
     }
 
-    /// Scores a frame, and updates `all` tracks or only those that own pixels.
-    fn step(&self, state: &mut TileState, frame: &Sequence, all: bool) -> Result<Vec<Term>> {
-        let TileState { grid, cosines, tracks, noise, previous, frames } = state;
-        if frame.len() != 1
-            || tracks.len() != self.tiles.len()
-            || [grid.rows.length, grid.columns.length, noise.len()] != self.units.shape
-        {
+    /// Scores a frame, and updates the tracks.
+    fn step(&self, state: &mut TileState, frame: &Sequence) -> Result<Vec<Term>> {
+        let TileState { grid, cosines, places, tracks, noise, previous, frames, step } = state;
+        if frame.len() != 1 || [grid.rows.length, grid.columns.length, noise.len()] != self.units.shape {
             return Err(Error::Usage(
                 "the filter takes one frame at a time, and a state that its own model started".into(),
             ));
@@ -198,10 +208,11 @@ impl Tiles {
         // A repeated frame says nothing new about the noise.
         let fresh =
             previous.as_ref().is_none_or(|previous| previous.values().bytes() != frame.values().bytes());
+        let skipped = frame.unbroken_runs(step)[0].0.min(MEMORY);
         let mut terms = Vec::with_capacity(tracks.len());
         let sites = still_tubes(grid, 0..pair.len());
         let limits = Limits::of(&pair);
-        for (index, (tracks, (variance, shown))) in tracks.chunks_mut(grid.count()).zip(noise).enumerate() {
+        for (index, (tracks, (variance, shown))) in tracks.chunks_mut(places.len()).zip(noise).enumerate() {
             let before = variance.max(least);
             let plane = self.units.split(&pair, index);
             let survey = Survey {
@@ -220,12 +231,11 @@ impl Tiles {
                 *variance = before * (measured.max(least) / before).powf(rate);
             }
             let noise = [before, variance.max(least)];
-            let tiles = tracks.par_iter_mut().zip(self.plane(index)).enumerate().with_min_len(64);
-            let scored = tiles.map_init(Series::default, |pixels, (place, (track, tile))| {
+            let tiles = tracks.par_iter_mut().zip(&*places).with_min_len(64);
+            let scored = tiles.map_init(Series::default, |pixels, (track, &[place, tile])| {
+                let tile = &self.plane(index)[tile];
                 let owned = owned_lanes(grid, place);
-                if owned == 0 && !all {
-                    return Ok((0.0, 0));
-                }
+                (0..skipped).for_each(|_| track.update(&tile.chains, &ZERO, 0.0, grid.area(), before));
                 Tube::still(grid, place, pair.len() - 1..pair.len()).gather(grid, &plane, pixels);
                 let (term, owned) = vectorised!(track.step(tile, cosines, &pixels[0], owned, noise))?;
                 Ok((term - f64::from(owned.count_ones()) * self.units.scale.ln(), owned))
@@ -248,17 +258,16 @@ fn owned_lanes(grid: &Grid, tile: usize) -> u64 {
 
 impl Track {
     fn new(tile: &Tile) -> Self {
-        Self { belief: tile.chains.start(), process: tile.chains.process_variance() }
+        Self { belief: tile.chains.start(), process: tile.chains.process_variance(), has_begun: false }
     }
 
     /// The means and the variances of the next latents.
     #[inline(always)]
-    fn predict(&self, tile: &Tile) -> [Lanes; 2] {
-        let a = tile.chains.lag_one();
+    fn predict(&self, chains: &Chains) -> [Lanes; 2] {
+        let a = chains.lag_one();
         let [mut means, mut variances] = [ZERO; 2];
         for k in 0..LANES {
-            [means[k], variances[k], _] =
-                self.belief.predict(k, a[k], tile.chains.partial[k], self.process[k]);
+            [means[k], variances[k], _] = self.belief.predict(k, a[k], chains.partial[k], self.process[k]);
         }
         [means, variances]
     }
@@ -277,7 +286,9 @@ impl Track {
         let live = cosines.live();
         let whole = u64::MAX >> (LANES - live);
         let holes = missing_lanes(pixels);
-        let [means, variances] = self.predict(tile);
+        // Typical steps do not add up to the long run, in which the rare ones count too.
+        let chains = if self.has_begun && holes != whole { &tile.typical } else { &tile.chains };
+        let [means, variances] = self.predict(chains);
         let centred =
             std::array::from_fn(|k| if pixels[k].is_nan() { 0.0 } else { pixels[k] - tile.mean[k] });
         let seen = tile.basis.project(cosines, &centred);
@@ -288,47 +299,42 @@ impl Track {
         if scored != 0 {
             let spread = variances.map(|variance| variance + before);
             let (errors, log_volume) = integrate_out(tile, cosines, errors, &spread, whole & !scored)?;
-            term = log_student(&errors[..live], &spread[..live], log_volume, scored.count_ones().into());
+            term = log_density(&errors[..live], &spread[..live], log_volume, scored.count_ones() as usize);
         }
 
         let present = 1.0 - holes.count_ones() as f32 / live as f32;
         let spread = variances.map(|variance| variance + after);
         let errors =
             if present > 0.0 { integrate_out(tile, cosines, errors, &spread, holes)?.0 } else { ZERO };
-        self.update(tile, [&means, &variances], &errors, present, live, after);
+        self.update(chains, &errors, present, live, after);
+        if present > 0.0 && !std::mem::replace(&mut self.has_begun, true) {
+            self.process = tile.typical.process_variance();
+        }
         Ok((term, scored))
     }
 
     /// Takes in the `errors` of a prediction, of which the share `present` was seen under this `noise`.
     #[inline(always)]
-    fn update(
-        &mut self,
-        tile: &Tile,
-        [means, variances]: [&Lanes; 2],
-        errors: &Lanes,
-        present: f32,
-        live: usize,
-        noise: f32,
-    ) {
-        let a = tile.chains.lag_one();
+    fn update(&mut self, chains: &Chains, errors: &Lanes, present: f32, live: usize, noise: f32) {
+        let a = chains.lag_one();
+        let [means, variances] = self.predict(chains);
         let spread = variances.map(|variance| variance + noise);
         let usable: Lanes = std::array::from_fn(|k| present * self.process[k] / spread[k]);
         let used: Lanes =
             std::array::from_fn(|k| self.process[k] / spread[k] * errors[k] * errors[k] / spread[k]);
         let ratio = tile_rescaling(&used, &usable);
-        let usual = tile.chains.process_variance();
+        let usual = chains.process_variance();
         // An error that the prediction cannot explain is a leap, and is followed at once. In a tile that
         // has plainly changed, a smaller error is enough.
         let surprise = total(&std::array::from_fn(|k| errors[k] * errors[k] / spread[k]));
         let leap = if surprise > LEAPS[1] * live as f32 + LEAPS[0] { LEAPS[1] } else { LEAPS[0] };
-        // A variance far below the noise could never grow again.
         let floor = LEAST_PROCESS * noise;
         for k in 0..LANES {
             let fitted = self.process[k] * rescaling(used[k], usable[k], ratio);
             self.process[k] =
                 fitted + RELAXATION * (usual[k].max(if k < live { floor } else { 0.0 }) - fitted);
             self.process[k] = self.process[k].max(errors[k] * errors[k] - leap * spread[k]);
-            let predicted = self.belief.predict(k, a[k], tile.chains.partial[k], self.process[k]);
+            let predicted = self.belief.predict(k, a[k], chains.partial[k], self.process[k]);
             // The mean takes the whole step, since the filling already agrees with the prediction.
             let keep = self.belief.update(k, predicted, means[k] + errors[k], present.ceil() / noise);
             self.belief.covariance[0][k] += (1.0 - present) * (1.0 - keep) * predicted[1];
@@ -360,16 +366,10 @@ fn integrate_out(
 
 /// The log density of a Student's t over `count` pixels, whose scale matrix has the log determinant
 /// Σ log spread + `log_volume`.
-fn log_student(errors: &[f32], spread: &[f32], log_volume: f64, count: f64) -> f64 {
+fn log_density(errors: &[f32], spread: &[f32], log_volume: f64, count: usize) -> f64 {
     let distance: f64 =
         errors.iter().zip(spread).map(|(error, spread)| f64::from(error * (error / spread))).sum();
     let log_spread: f64 =
         spread.chunks(8).map(|part| part.iter().map(|&value| f64::from(value)).product::<f64>().ln()).sum();
-    ln_gamma(0.5 * (FREEDOM + count))
-        - ln_gamma(0.5 * FREEDOM)
-        - 0.5
-            * (count * (FREEDOM * PI).ln()
-                + log_spread
-                + log_volume
-                + (FREEDOM + count) * (distance / FREEDOM).ln_1p())
+    log_student(log_spread + log_volume, count, FREEDOM.into())(distance)
 }

@@ -83,6 +83,15 @@ impl Grid {
         [self.rows.starts[row], self.columns.starts[column]]
     }
 
+    /// The tiles that own pixels. They partition the frame.
+    pub fn owners(&self) -> Vec<usize> {
+        let owns = |&tile: &usize| {
+            let (row, column) = self.place(tile);
+            self.rows.owned_from(row) < self.rows.side && self.columns.owned_from(column) < self.columns.side
+        };
+        (0..self.count()).filter(owns).collect()
+    }
+
     /// The tile whose corner is nearest to a point, if tiles overlap by half.
     pub fn nearest(&self, [y, x]: [f32; 2]) -> usize {
         let index =

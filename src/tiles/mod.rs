@@ -29,6 +29,8 @@ mod lanes;
 mod noise;
 mod passes;
 mod remainder;
+mod scratch;
+mod smoother;
 mod specks;
 mod stored;
 mod tubes;
@@ -56,9 +58,9 @@ const TRAINING_PIXELS: usize = 100_000_000;
 /// Whatever their size, the bounds on the number of those frames.
 const TRAINING_FRAMES: (usize, usize) = (32, 2048);
 /// The memory that one tile of one plane takes at the peak of saving or loading.
-const BYTES_PER_TILE: f64 = 40_000.0;
+const BYTES_PER_TILE: f64 = 20_000.0;
 
-/// A fitted model for each tile of each colour plane. It takes about 220 bytes for each value in a frame.
+/// A fitted model for each tile of each colour plane. It takes about 120 bytes for each value in a frame.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(into = "stored::Stored", try_from = "stored::Stored")]
 pub struct Tiles {
@@ -73,6 +75,15 @@ impl Tiles {
     /// Learns from clips of one scene, noisy or clean. NaN is a missing pixel. Past 2,048 frames, or
     /// fewer if they are large, it learns from evenly spaced stretches.
     pub fn fit(clips: &[Sequence], progress: &Progress) -> Result<Self> {
+        Self::fit_some(clips, |grid| (0..grid.count()).collect(), progress)
+    }
+
+    /// The same with only the quarter of the tiles that [`log_evidence`](Self::log_evidence) needs, and good for nothing else.
+    pub(crate) fn fit_for_scoring(clips: &[Sequence], progress: &Progress) -> Result<Self> {
+        Self::fit_some(clips, Grid::owners, progress)
+    }
+
+    fn fit_some(clips: &[Sequence], wanted: fn(&Grid) -> Vec<usize>, progress: &Progress) -> Result<Self> {
         let clips: Vec<Sequence> = clips.iter().filter(|clip| !clip.is_empty()).cloned().collect();
         let first = clips.first().ok_or_else(|| Error::Data("there are no frames to learn from".into()))?;
         let [height, width, planes] = image_shape(first)?;
@@ -95,7 +106,7 @@ impl Tiles {
             let brightness = &window.brightness[index.min(window.brightness.len() - 1)];
             let mut noisy = Noisy::new(&grid, plane, &scenes, noise, brightness, progress);
             noisy.fill(false)?;
-            tiles.extend(noisy.learn()?);
+            tiles.extend(noisy.learn(&wanted(&grid))?);
             progress.advance("fitting tiles", index + 1, planes)?;
         }
         Ok(Self { units, noise, tiles })
@@ -131,6 +142,7 @@ impl Tiles {
             tile.mean.iter().all(|value| value.abs() < 1e3)
                 && tile.basis.is_valid(live)
                 && tile.chains.is_valid(live)
+                && tile.typical.is_valid(live)
         };
         match self.tiles.iter().position(|tile| !sound(tile)) {
             Some(index) => Err(Error::Data(format!("tile {index} of the model is damaged"))),
@@ -138,6 +150,7 @@ impl Tiles {
         }
     }
 
+    /// The tiles of a plane: all of them, or those that own pixels.
     fn plane(&self, index: usize) -> &[Tile] {
         let count = self.tiles.len() / self.noise.len();
         &self.tiles[index * count..][..count]

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::basis::Cosines;
 use super::clipping::{Limits, variance_kept};
 use super::grid::Grid;
-use super::lanes::{LANES, Lanes, Series, ZERO, total};
+use super::lanes::{LANES, Lanes, SIDE, Series, ZERO, total};
 use super::tubes::Tube;
 use crate::flow::Image;
 use crate::linalg::quantile;
@@ -61,6 +61,14 @@ impl Noise {
         self.curve.len() > 1
     }
 
+    /// With the variance at each brightness multiplied by a `factor` that bends at these `knots`.
+    pub fn bent(mut self, knots: impl Iterator<Item = f32>, factor: impl Fn(f32) -> f32) -> Self {
+        let mut knots: Vec<f32> = self.curve.iter().map(|knot| knot[0]).chain(knots).collect();
+        knots.sort_by(f32::total_cmp);
+        self.curve = knots.into_iter().map(|knot| [knot, self.at(knot) * factor(knot)]).collect();
+        self
+    }
+
     /// With every variance multiplied by `factor`, but none below `least`.
     pub fn scaled(mut self, factor: f32, least: f32) -> Self {
         self.curve.iter_mut().for_each(|knot| knot[1] = (knot[1] * factor).max(least));
@@ -107,6 +115,8 @@ struct Site {
     far: Option<Bands>,
     /// The share of the successive frames that differ at all.
     fresh: f32,
+    /// The variance of each cosine that would explain the differences of frames `LAG` apart.
+    powers: Lanes,
 }
 
 #[derive(Clone, Copy)]
@@ -116,6 +126,7 @@ struct Bands {
     high: f32,
     /// The degrees of freedom in `high`.
     freedom: f32,
+    brightness: f32,
 }
 
 impl Survey<'_> {
@@ -174,8 +185,9 @@ impl Survey<'_> {
         if self.as_white || !smeared {
             return Some(by_brightness(&sites, |site| site.near, &near));
         }
-        // The mean of a tile also flickers with the light, so it is given the next band's noise.
-        let shape: Lanes = std::array::from_fn(|k| far.each[band_of[k].max(1)] / far.high);
+        // Choosing calm sites makes either measure low: the bands' if the noise is smooth, and the cosines' if it persists.
+        let each = spectrum(&sites).unwrap_or(ZERO);
+        let shape: Lanes = std::array::from_fn(|k| each[k].max(far.each[band_of[k].max(1)]) / far.high);
         let mean = total(&shape) / LANES as f32;
         let noise = by_brightness(&sites, |site| site.far.or(site.near), &far).scaled(mean, 0.0);
         Some(Noise { spectrum: Some(shape.map(|share| (share / mean).max(1e-3))), persists, ..noise })
@@ -249,8 +261,11 @@ impl Survey<'_> {
         band_of.iter().for_each(|&band| widths[band] += 1.0);
         let width = |band: usize| widths[band];
         let kept = variance_kept(clipped) as f32;
-        let bands = |lag: usize| {
-            let mut sums = [0.0; BANDS];
+        let levels = self.brightness.along(self.grid, tube).filter(|level| !level.is_nan()).take(RUN + 1);
+        let (sum, count) = levels.fold((0.0, 0.0f32), |(sum, count), level| (sum + level, count + 1.0));
+        let brightness = (count > 0.0).then_some(sum / count)?;
+        let bands = |present: &[usize], lag: usize| {
+            let mut powers = ZERO;
             let mut count = 0.0;
             let pairs = present.iter().zip(&present[lag.min(present.len())..]).take(RUN);
             for (&early, &late) in pairs.clone() {
@@ -264,31 +279,30 @@ impl Survey<'_> {
                 if shown >= live / 8 && change.iter().any(|&value| value != 0.0) {
                     let gain = if alone { 1.0 } else { 2.0 } * (shown - 1) as f32 / (live - 1) as f32;
                     let coefficients = cosines.project(&change);
-                    band_of
-                        .iter()
-                        .zip(coefficients)
-                        .for_each(|(&band, value)| sums[band] += value * value / gain);
+                    (0..LANES).for_each(|k| powers[k] += coefficients[k] * coefficients[k] / gain);
                     count += 1.0;
                 }
             }
+            let powers = powers.map(|sum| sum / (count * kept));
+            let mut sums = [0.0; BANDS];
+            band_of.iter().zip(powers).for_each(|(&band, power)| sums[band] += power);
             let mean = |bands: std::ops::Range<usize>| {
-                sums[bands.clone()].iter().sum::<f32>()
-                    / (bands.map(width).sum::<f32>().max(1.0) * count)
-                    / kept
+                sums[bands.clone()].iter().sum::<f32>() / bands.map(width).sum::<f32>().max(1.0)
             };
             let bands = (count > 0.0).then(|| Bands {
                 each: std::array::from_fn(|band| mean(band..band + 1)),
                 low: mean(1..LOW + 1),
                 high: mean(LOW + 1..BANDS),
                 freedom: (LOW + 1..BANDS).map(width).sum::<f32>().max(1.0) * count,
+                brightness,
             });
-            (bands, count / pairs.count() as f32)
+            (bands, count / pairs.count() as f32, powers)
         };
-        let (near, fresh) = bands(usize::from(!alone));
-        let far = (!alone && present.len() > LAG).then(|| bands(LAG).0).flatten();
-        let levels = self.brightness.along(self.grid, tube).filter(|level| !level.is_nan()).take(RUN + 1);
-        let (sum, count) = levels.fold((0.0, 0.0f32), |(sum, count), level| (sum + level, count + 1.0));
-        (near.or(far).is_some() && count > 0.0).then(|| Site { brightness: sum / count, near, far, fresh })
+        // The two lags share no frame, so that one can choose the sites for the other.
+        let is_long = !alone && present.len() > LAG;
+        let (near, fresh, _) = bands(&present[if is_long { RUN } else { 0 }..], usize::from(!alone));
+        let (far, _, powers) = if is_long { bands(&present, LAG) } else { (None, 0.0, ZERO) };
+        near.or(far).map(|_| Site { brightness, near, far, fresh, powers })
     }
 }
 
@@ -301,12 +315,30 @@ fn chi_squared_median(freedom: f32) -> f32 {
     (1.0 - 2.0 / (9.0 * freedom)).powi(3)
 }
 
-/// What is typical of the calmest sites.
-fn calm(sites: impl Iterator<Item = Bands>) -> Option<Bands> {
-    let mut sites: Vec<Bands> = sites.collect();
-    sites.sort_by(|a, b| a.low.total_cmp(&b.low));
+/// Those of the `sites` that `change` least.
+fn calmest<T>(mut sites: Vec<T>, change: impl Fn(&T) -> f32) -> Vec<T> {
+    sites.sort_by(|a, b| change(a).total_cmp(&change(b)));
     let share = (50.0 / sites.len() as f64).clamp(CALM, 0.5);
     sites.truncate((share * sites.len() as f64).ceil() as usize);
+    sites
+}
+
+/// The variance of each cosine. Smeared noise lies in the low frequencies, by which sites are chosen, so it is measured in other frames.
+fn spectrum(sites: &[Site]) -> Option<Lanes> {
+    let both = sites.iter().filter(|site| site.far.is_some());
+    let sites =
+        calmest(both.filter_map(|site| Some((site.near?.low, &site.powers))).collect(), |site| site.0);
+    let median = |k: usize| quantile(sites.iter().map(|site| site.1[k].into()), 0.5) as f32;
+    let mut powers: Lanes = std::array::from_fn(|k| median(k) / chi_squared_median(RUN as f32));
+    // The mean of a tile also flickers with the light, so its noise is carried on from the next cosines'.
+    let next = powers[1].max(powers[SIDE]);
+    powers[0] = (powers[1] * powers[SIDE] / powers[SIDE + 1]).max(next).min(PLATEAU * next);
+    (sites.len() >= LEAST_SITES).then_some(powers)
+}
+
+/// What is typical of the calmest sites.
+fn calm(sites: impl Iterator<Item = Bands>) -> Option<Bands> {
+    let sites = calmest(sites.collect(), |site| site.low);
     let median =
         |value: &dyn Fn(&Bands) -> f32| quantile(sites.iter().map(|site| value(site).into()), 0.5) as f32;
     // The choice favours low bands that are small by chance, so their edge stands for them.
@@ -319,6 +351,7 @@ fn calm(sites: impl Iterator<Item = Bands>) -> Option<Bands> {
         low,
         high: median(&|site| site.high / chi_squared_median(site.freedom)),
         freedom: sites.iter().map(|site| site.freedom).sum(),
+        brightness: median(&|site| site.brightness),
     })
 }
 
@@ -339,7 +372,7 @@ fn by_brightness(sites: &[Site], bands: impl Fn(&Site) -> Option<Bands>, overall
     let knot = |range: &[Site]| {
         let typical = calm(range.iter().filter_map(&bands))?;
         let slopes = typical.low / typical.high > PLATEAU * (overall.low / overall.high).clamp(1.0, PLATEAU);
-        (!slopes).then_some([range[range.len() / 2].brightness, typical.high])
+        (!slopes).then_some([typical.brightness, typical.high])
     };
     let mut curve: Vec<[f32; 2]> = sites.chunks(sites.len().div_ceil(ranges)).filter_map(knot).collect();
     let least = curve.iter().fold(f32::INFINITY, |least, knot| least.min(knot[1]));

@@ -7,55 +7,48 @@ use rayon::prelude::*;
 
 use super::basis::{Basis, Cosines};
 use super::blend::{Estimate, TubeEstimate, blend};
-use super::chains::{ChainSmoother, Chains, LANE_GROUP, Sensor};
+use super::chains::{Chains, LEAST_PROCESS, SLOW};
 use super::grid::Grid;
-use super::jitter::Jitter;
 use super::lanes::{
-    LANES, Lanes, Series, average, combine, lagged_products, matrix, missing_lanes, set_lanes, subtract,
-    total, transform,
+    LANES, Lanes, ZERO, average, lagged_products, matrix, missing_lanes, subtract, total, transform,
 };
 use super::noise::{Brightness, Noise};
-use super::tubes::{Tube, still_tubes};
+use super::scratch::{REFILLED, Scratch, refill};
+use super::smoother::LANE_GROUP;
+use super::tubes::Tube;
 use crate::error::Result;
 use crate::flow::{Filled, Image, fill};
-use crate::linalg::vectorised;
+use crate::linalg::{evenly_spaced, quantile, vectorised};
 use crate::progress::Progress;
 
 /// The rounds of fitting the process variances. A model from other frames gets one more.
 const ROUNDS: usize = 2;
-/// The frames for each principal component of a tube: to smooth those very frames, and to predict others.
-const FRAMES_EACH: [usize; 2] = [2, 32];
-/// The least variance of a chain, in noise variances: in a model, and in the pilot.
+/// The least variance of a chain, in noise variances.
 const FLOOR: f32 = 0.01;
-const PILOT_FLOOR: f32 = 0.025;
 /// Below this variance, in the same units, a latent is all but still.
 const STILL: f32 = 0.04;
 /// The squared standard score from which a coefficient of a mean is more than noise.
 const SIGNIFICANT: f32 = 6.25;
 /// A tube's brightness is averaged over so many frames on each side, so that its own noise does not set its weight.
 const STEADIED: usize = 3;
-const PILOT_REFILLS: Refills = Refills { rounds: 9, first_error: 48.0 };
-const REFILLS: Refills = Refills { rounds: 5, first_error: 1.0 };
-
-/// How narrow holes are filled: in rounds, each of which trusts the last one's filling more.
-struct Refills {
-    rounds: i32,
-    first_error: f32,
-}
-
-impl Refills {
-    /// The variance of the errors in the filling, as a multiple of the tile's own.
-    fn error(&self, round: i32) -> f32 {
-        self.first_error * 0.45f32.powi(round)
-    }
-}
+/// The rounds in which the pilot fills narrow holes, and the variance of the first filling's errors.
+const PILOT_REFILLS: i32 = 9;
+const FIRST_ERROR: f32 = 48.0;
+/// The least and the most tubes from which a plane's faint motion is measured, and frames of each.
+const FAINT_TUBES: [usize; 2] = [16, 128];
+const FAINT_FRAMES: [usize; 2] = [24, 128];
+/// More than this many noise variances is not faint: a tube that has it shows it.
+const MOST_FAINT: f32 = 0.3;
 
 /// One tile's model: y = mean + basis · z + noise, with a chain for each latent.
 #[derive(Clone, Debug)]
 pub(super) struct Tile {
     pub mean: Lanes,
     pub basis: Basis,
+    /// What a tile does in the long run, by least squares.
     pub chains: Chains,
+    /// What it does in most steps.
+    pub typical: Chains,
 }
 
 /// One plane of noisy frames.
@@ -74,30 +67,6 @@ pub(super) struct Noisy<'a> {
     progress: &'a Progress,
     /// Whether its own values are the brightness, so that each pixel's noise is known.
     pub is_brightness: bool,
-}
-
-/// A thread's memory for one tube at a time.
-#[derive(Default)]
-struct Scratch {
-    /// The frames of the tube, with its holes filled.
-    pixels: Series,
-    /// For each frame, a bit for each hole.
-    holes: Vec<u64>,
-    /// The runs of its frames that follow one another.
-    segments: Vec<Range<usize>>,
-    /// The variance of the noise in each frame, and its mean.
-    noises: Vec<f32>,
-    noise: f32,
-    /// The variance of the noise in the tube's mean over time.
-    mean_noise: f32,
-    latents: Series,
-    spare: Series,
-    vectors: Series,
-    precisions: Vec<f32>,
-    smoother: ChainSmoother,
-    jitter: Jitter,
-    /// What its pixels were multiplied by, to make their noise alike.
-    whitening: Option<Lanes>,
 }
 
 impl<'a> Noisy<'a> {
@@ -144,12 +113,19 @@ impl<'a> Noisy<'a> {
         Ok(())
     }
 
-    /// The model of each tile, from all the scenes.
-    pub fn learn(mut self) -> Result<Vec<Tile>> {
-        let tubes = still_tubes(self.grid, 0..self.plane.len());
-        let pilot = self.pilot(&tubes.iter().collect::<Vec<_>>())?;
+    /// The model of each of these `tiles`, from all the scenes.
+    pub fn learn(mut self, tiles: &[usize]) -> Result<Vec<Tile>> {
+        let tube = |&tile: &usize| Tube::still(self.grid, tile, 0..self.plane.len());
+        let tubes: Vec<Tube> = tiles.iter().map(tube).collect();
+        let covering = self.grid.owners().iter().map(tube).collect::<Vec<_>>();
+        let pilot = self.pilot(&covering.iter().collect::<Vec<_>>())?;
         let learn = |scratch: &mut Scratch, tube: &Tube| {
-            self.progress.check().map(|()| self.learn_tile(scratch, tube, &pilot, FRAMES_EACH[1]).0)
+            self.progress.check()?;
+            let (basis, chains, level) = self.learn_tile(scratch, tube, &pilot, false);
+            let like = |values: &Lanes| basis.among_neighbours(values, scratch.sides);
+            let typical =
+                chains.typical(&scratch.latents, &scratch.segments, LEAST_PROCESS * scratch.noise, like);
+            Ok(Tile { mean: level.mean, basis, chains, typical })
         };
         tubes.par_iter().map_init(Scratch::default, learn).collect()
     }
@@ -165,7 +141,8 @@ impl<'a> Noisy<'a> {
             return Ok(Estimate { means: self.plane, variances });
         }
         let model = |tube: &Tube| tiles.zip(tube.tile).map(|(tiles, tile)| &tiles[tile]);
-        let pilot = self.pilot(&tubes.iter().filter(|tube| model(tube).is_none()).collect::<Vec<_>>())?;
+        let sparse: Vec<&Tube> = tubes.iter().filter(|tube| tube.sparse && model(tube).is_none()).collect();
+        let pilot = self.pilot(&sparse)?;
         let work = |scratch: &mut Scratch, tube: &Tube, out: &mut TubeEstimate| match model(tube) {
             Some(model) => self.smooth_given(scratch, tube, model, variances, out),
             None => self.smooth_learned(scratch, tube, &pilot, variances, out),
@@ -186,22 +163,22 @@ impl<'a> Noisy<'a> {
         variances: bool,
         out: &mut TubeEstimate,
     ) {
-        let (model, level) = self.learn_tile(scratch, tube, pilot, FRAMES_EACH[0]);
+        let (basis, chains, level) = self.learn_tile(scratch, tube, pilot, true);
         // The chains see the frames about their own mean, and the model's is that mean with its noise out.
         subtract(&mut scratch.pixels, &level.noisy);
         scratch.jitter.add(-1.0, &mut scratch.pixels);
         rescale(&mut scratch.pixels, scratch.whitening, 1);
         // Latents that the pilot found all but still are left at zero.
-        let strong = model.chains.variance.iter().rposition(|&variance| variance > STILL * scratch.noise);
+        let strong = chains.variance.iter().rposition(|&variance| variance > STILL * scratch.noise);
         let active = (strong.unwrap_or(0) + 1).next_multiple_of(LANE_GROUP);
-        let unseen = model.chains.variance[active..].iter().sum::<f32>() / self.grid.area() as f32;
-        model.basis.write_vectors(&self.cosines, active, &mut scratch.vectors);
-        let spectrum = self.noise.spectrum.map(|spectrum| model.basis.variances(&spectrum));
-        self.smooth_tile(scratch, &model.chains, spectrum, ROUNDS, variances, out);
+        let unseen = chains.variance[active..].iter().sum::<f32>() / self.grid.area() as f32;
+        basis.write_vectors(&self.cosines, active, &mut scratch.vectors);
+        let spectrum = self.noise.spectrum.map(|spectrum| basis.variances(&spectrum));
+        scratch.smooth_pixels(&chains, spectrum, ROUNDS, variances, out);
         rescale(&mut out.means, scratch.whitening, -1);
         rescale(&mut out.variances, scratch.whitening, -2);
         scratch.jitter.add(1.0, &mut out.means);
-        finish(scratch, &model.mean, level.variance + unseen, out);
+        scratch.finish(&level.mean, level.variance + unseen, out);
     }
 
     fn smooth_given(
@@ -227,38 +204,68 @@ impl<'a> Noisy<'a> {
         transform(&mut scratch.latents, matrix(&scratch.vectors).transpose(), &scratch.pixels);
         let noise = model.basis.variances(&self.coloured(scratch.noise));
         let floor = FLOOR * scratch.noise;
-        let own = Chains::fit(&scratch.latents, &scratch.segments, self.grid.area(), Some(&noise), floor);
+        let own =
+            Chains::fit(&scratch.latents, &scratch.segments, self.grid.area(), Some(&noise), &[floor; LANES]);
         let chance = 4.0 * scratch.noise * (2.0 / tube.corners.len() as f32).sqrt();
         let chains = model.chains.unless_outdone(&own, chance, floor);
         let spectrum = self.noise.spectrum.map(|spectrum| model.basis.variances(&spectrum));
-        self.smooth_tile(scratch, &chains, spectrum, ROUNDS + 1, variances, out);
-        finish(scratch, &mean, scratch.mean_noise * total(&gains) / self.grid.area() as f32, out);
+        scratch.smooth_pixels(&chains, spectrum, ROUNDS + 1, variances, out);
+        scratch.finish(&mean, scratch.mean_noise * total(&gains) / self.grid.area() as f32, out);
     }
 
-    /// A first estimate, from the cosines alone and half of the tubes. Its values stand in for the holes from then on.
+    /// A first estimate, from the cosines alone. Its values stand in for the holes from then on.
     fn pilot(&mut self, tubes: &[&Tube]) -> Result<Vec<Image>> {
-        let sparse: Vec<&Tube> = tubes.iter().copied().filter(|tube| tube.sparse).collect();
+        let floor = self.faint_motion(tubes).map(|variance| variance + FLOOR);
         let is_holed = |scratch: &mut Scratch, &tube: &&'_ Tube| {
             self.load(scratch, tube);
-            self.is_partial(&scratch.holes)
+            scratch.is_partial()
         };
         if self.guess.is_some() {
-            let holed: Vec<bool> = sparse.par_iter().map_init(Scratch::default, is_holed).collect();
+            let holed: Vec<bool> = tubes.par_iter().map_init(Scratch::default, is_holed).collect();
             let holed: Vec<&Tube> =
-                sparse.iter().zip(holed).filter(|pair| pair.1).map(|pair| *pair.0).collect();
+                tubes.iter().zip(holed).filter(|pair| pair.1).map(|pair| *pair.0).collect();
             // Blending between rounds lets a hole fill from all the tiles around it.
-            for round in 0..PILOT_REFILLS.rounds {
-                self.guess = Some(self.cosine_pass(&holed, PILOT_REFILLS.error(round))?);
+            for round in 0..PILOT_REFILLS {
+                self.guess = Some(self.cosine_pass(&holed, &floor, FIRST_ERROR * REFILLED.powi(round))?);
             }
         }
-        let pilot = self.cosine_pass(&sparse, 0.0)?;
+        let pilot = self.cosine_pass(tubes, &floor, 0.0)?;
         self.guess.iter_mut().for_each(|guess| guess.clone_from(&pilot));
         Ok(pilot)
     }
 
-    /// Smooths tubes with chains fitted to their noisy cosine coefficients. The filling of a hole is taken
-    /// to have an `error` of so many times the tile's variance.
-    fn cosine_pass(&self, tubes: &[&Tube], error: f32) -> Result<Vec<Image>> {
+    /// The variance of each cosine's slow changes in the typical tube, in noise variances. A texture that
+    /// trembles may be too faint to show in any one of them.
+    fn faint_motion(&self, tubes: &[&Tube]) -> Lanes {
+        let long: Vec<&Tube> =
+            tubes.iter().copied().filter(|tube| tube.corners.len() >= FAINT_FRAMES[0]).collect();
+        // A codec's noise is slow too.
+        if self.noise.persists || long.len() < FAINT_TUBES[0] {
+            return ZERO;
+        }
+        let measure = |scratch: &mut Scratch, &index: &usize| -> Lanes {
+            self.load(scratch, &long[index].part(0, FAINT_FRAMES[1]));
+            let mean = average(&scratch.pixels);
+            subtract(&mut scratch.pixels, &mean);
+            self.cosines.project_all(&mut scratch.latents, &scratch.pixels);
+            let frames = scratch.latents.len() as f32;
+            let [first, second] = [1, 2].map(|lag| lagged_products(&scratch.latents, lag));
+            // Noise adds nothing to these, but that centring takes one frame's worth from each.
+            let noise = self.coloured(scratch.noise);
+            std::array::from_fn(|k| {
+                (first[k] + second[k] + 2.0 * noise[k]) / (frames * (SLOW + SLOW * SLOW) * scratch.noise)
+            })
+        };
+        let some = evenly_spaced(long.len(), FAINT_TUBES[1]);
+        let all: Vec<Lanes> = some.par_iter().map_init(Scratch::default, measure).collect();
+        std::array::from_fn(|k| {
+            (quantile(all.iter().map(|one| f64::from(one[k])), 0.5) as f32).clamp(0.0, MOST_FAINT)
+        })
+    }
+
+    /// Smooths tubes with chains fitted to their noisy cosine coefficients, above a `floor` in noise variances.
+    /// The filling of a hole is taken to have an `error` of so many times the tile's variance.
+    fn cosine_pass(&self, tubes: &[&Tube], floor: &Lanes, error: f32) -> Result<Vec<Image>> {
         let area = self.grid.area();
         let work = |scratch: &mut Scratch, tube: &Tube, out: &mut TubeEstimate| {
             let frames = tube.corners.len() as f32;
@@ -281,25 +288,26 @@ impl<'a> Noisy<'a> {
             let error = if error > 0.0 { error * power() } else { 0.0 };
             let noise =
                 self.coloured((scratch.noise * (seen - 1.0).max(1e-3) + error * (frames - seen)) / frames);
-            let floor = PILOT_FLOOR * scratch.noise;
-            let chains = Chains::fit(&scratch.latents, &scratch.segments, area, Some(&noise), floor);
-            self.smooth_latents(scratch, &chains, self.noise.spectrum, LANES, 1, error, None);
+            let floor = floor.map(|share| share * scratch.noise);
+            let chains = Chains::fit(&scratch.latents, &scratch.segments, area, Some(&noise), &floor);
+            scratch.smooth_latents(&chains, self.noise.spectrum, LANES, 1, error, None);
             transform(&mut out.means, matrix(&self.cosines.vectors), &scratch.latents);
             rescale(&mut out.means, whitening, -1);
-            finish(scratch, &level, scratch.mean_noise * kept / area as f32, out);
+            scratch.finish(&level, scratch.mean_noise * kept / area as f32, out);
         };
         Ok(blend(self.grid, tubes, self.guess.as_ref().unwrap_or(&self.plane), false, self.progress, work)?
             .means)
     }
 
-    /// Learns a tube's model from the pilot, and leaves its noisy frames loaded.
+    /// Learns a tube's model from the pilot, and leaves its noisy frames loaded. Its cosines are `rotated` only
+    /// to smooth those very frames: principal components do not predict other frames any better.
     fn learn_tile(
         &self,
         scratch: &mut Scratch,
         tube: &Tube,
         pilot: &[Image],
-        frames_each: usize,
-    ) -> (Tile, Level) {
+        rotated: bool,
+    ) -> (Basis, Chains, Level) {
         self.load(scratch, tube);
         tube.gather(self.grid, pilot, &mut scratch.spare);
         let pilot_mean = average(&scratch.spare);
@@ -312,12 +320,16 @@ impl<'a> Noisy<'a> {
         let basis = Basis::learn(
             &mut scratch.latents,
             self.grid.area(),
-            scratch.noise,
-            frames_each,
+            rotated.then_some(scratch.noise),
             &mut scratch.spare,
         );
-        let chains =
-            Chains::fit(&scratch.latents, &scratch.segments, self.grid.area(), None, FLOOR * scratch.noise);
+        let chains = Chains::fit(
+            &scratch.latents,
+            &scratch.segments,
+            self.grid.area(),
+            None,
+            &[FLOOR * scratch.noise; LANES],
+        );
 
         // Wiener's rule for the mean, with the pilot's coefficients for the power of the true ones.
         let noise = self.coloured(scratch.mean_noise);
@@ -328,7 +340,7 @@ impl<'a> Noisy<'a> {
         let coefficients = self.cosines.project(&noisy);
         let mean = self.cosines.render(&std::array::from_fn(|k| gains[k] * coefficients[k]));
         let variance = scratch.mean_noise * total(&gains) / self.grid.area() as f32;
-        (Tile { mean, basis, chains }, Level { noisy, variance })
+        (basis, chains, Level { noisy, mean, variance })
     }
 
     /// For a tile of this `mean`, the factors that give each pixel the noise of the tile as a whole.
@@ -347,6 +359,7 @@ impl<'a> Noisy<'a> {
     /// Loads a tube's frames, holes and noise. Returns how many frames' worth of pixels were seen, or 1 if fewer.
     fn load(&self, scratch: &mut Scratch, tube: &Tube) -> f32 {
         let Range { start, end } = tube.frames();
+        scratch.sides = [self.grid.rows.side, self.grid.columns.side];
         tube.gather(self.grid, &self.plane, &mut scratch.pixels);
         let inside = self.scenes.iter().filter(|scene| scene.start < end && scene.end > start);
         scratch.segments.clear();
@@ -380,121 +393,17 @@ impl<'a> Noisy<'a> {
             tube.gather(self.grid, guess, &mut scratch.spare);
             refill(&mut scratch.pixels, &scratch.spare, &scratch.holes);
         }
-        let seen = ((end - start) as f32 - scratch.holes.iter().map(|&holes| self.share(holes)).sum::<f32>())
-            .max(1.0);
+        let seen = (0..end - start).map(|frame| 1.0 - scratch.missing(frame)).sum::<f32>().max(1.0);
         scratch.mean_noise = scratch.noise / seen;
         seen
     }
-
-    /// The share of a tile that these holes take.
-    fn share(&self, holes: u64) -> f32 {
-        holes.count_ones() as f32 / self.grid.area() as f32
-    }
-
-    /// The share of holes among the pixels of the tile that touch pixel `k`, itself included.
-    fn depth(&self, holes: u64, k: usize) -> f32 {
-        let width = self.grid.columns.side;
-        let around = |at: usize, side: usize| at.saturating_sub(1)..side.min(at + 2);
-        let near = around(k / width, self.grid.rows.side)
-            .flat_map(|y| around(k % width, width).map(move |x| 1u64 << (y * width + x)))
-            .sum::<u64>();
-        (holes & near).count_ones() as f32 / near.count_ones() as f32
-    }
-
-    /// Whether some frame has lost part of the tile, but not all of it.
-    fn is_partial(&self, holes: &[u64]) -> bool {
-        holes.iter().any(|&holes| holes != 0 && self.share(holes) < 1.0)
-    }
-
-    /// Estimates the centred frames in `scratch` under its basis vectors, in which the noise has this
-    /// `spectrum`. Holes in part of a frame couple the latents, so they are refilled in rounds.
-    fn smooth_tile(
-        &self,
-        scratch: &mut Scratch,
-        chains: &Chains,
-        spectrum: Option<Lanes>,
-        rounds: usize,
-        variances: bool,
-        out: &mut TubeEstimate,
-    ) {
-        let active = scratch.vectors.len();
-        let power = total(&chains.variance) / self.grid.area() as f32;
-        for round in 0..if self.is_partial(&scratch.holes) { REFILLS.rounds } else { 0 } {
-            transform(&mut scratch.latents, matrix(&scratch.vectors).transpose(), &scratch.pixels);
-            self.smooth_latents(scratch, chains, spectrum, active, 1, REFILLS.error(round) * power, None);
-            transform(&mut out.means, matrix(&scratch.vectors), &scratch.latents);
-            refill(&mut scratch.pixels, &out.means, &scratch.holes);
-        }
-        transform(&mut scratch.latents, matrix(&scratch.vectors).transpose(), &scratch.pixels);
-        out.variances.resize(if variances { scratch.pixels.len() } else { 0 });
-        self.smooth_latents(
-            scratch,
-            chains,
-            spectrum,
-            active,
-            rounds,
-            0.0,
-            variances.then_some(&mut out.variances),
-        );
-        transform(&mut out.means, matrix(&scratch.vectors), &scratch.latents);
-        if variances {
-            let squares: Vec<Lanes> =
-                scratch.vectors.iter().map(|vector| vector.map(|value| value * value)).collect();
-            std::mem::swap(&mut out.variances, &mut scratch.spare);
-            transform(&mut out.variances, matrix(&squares), &scratch.spare);
-            // The smoother took the filling for data, so the deeper a pixel lies in a hole, the more
-            // of its prior variance it gets back.
-            let prior = combine(&squares, &chains.variance);
-            for (variances, &holes) in
-                out.variances.iter_mut().zip(&scratch.holes).filter(|pair| self.share(*pair.1) < 1.0)
-            {
-                set_lanes(holes).for_each(|k| variances[k] += self.depth(holes, k).powi(3) * prior[k]);
-            }
-        }
-    }
-
-    /// Smooths the first `active` latents in `scratch`, given the variance of the `error` in its holes.
-    #[expect(clippy::too_many_arguments)]
-    fn smooth_latents(
-        &self,
-        scratch: &mut Scratch,
-        chains: &Chains,
-        spectrum: Option<Lanes>,
-        active: usize,
-        rounds: usize,
-        error: f32,
-        mut variances: Option<&mut Series>,
-    ) {
-        let Scratch { holes, noises, segments, latents, precisions, smoother, .. } = scratch;
-        precisions.clear();
-        precisions.extend(noises.iter().enumerate().map(|(frame, noise)| {
-            let share = holes.get(frame).map_or(0.0, |&holes| self.share(holes));
-            (1.0 - share) / (noise + share * error)
-        }));
-        let lanes = spectrum.map_or([1.0; LANES], |spectrum| spectrum.map(f32::recip));
-        smoother.freedom.clear();
-        for segment in &*segments {
-            let sensor = Sensor { frames: &precisions[segment.clone()], lanes: &lanes };
-            let variances = variances.as_mut().map(|variances| &mut variances[segment.clone()]);
-            smoother.run(chains, active, &mut latents[segment.clone()], sensor, rounds, variances);
-        }
-    }
 }
 
-/// A tile's mean over time as the noisy frames give it, and the variance left in the model's mean.
+/// A tile's mean over time as the noisy frames give it, the same without its noise, and the variance left in that.
 struct Level {
     noisy: Lanes,
+    mean: Lanes,
     variance: f32,
-}
-
-/// Completes an estimate with its `mean`, in which this `variance` is left. Its weight falls with the share
-/// of the noise that it lets through.
-fn finish(scratch: &Scratch, mean: &Lanes, variance: f32, out: &mut TubeEstimate) {
-    subtract(&mut out.means, &mean.map(|value| -value));
-    out.variances.iter_mut().flatten().for_each(|own| *own += variance);
-    let constant = 1.0 + LANES as f32 * variance / scratch.noise;
-    out.weights.clear();
-    out.weights.extend(scratch.smoother.freedom.iter().map(|freedom| 1.0 / (constant + freedom)));
 }
 
 /// Multiplies each frame by a `power` of the `factors`, if there are any.
@@ -503,11 +412,4 @@ fn rescale(frames: &mut [Lanes], factors: Option<Lanes>, power: i32) {
     vectorised!(for frame in frames {
         (0..LANES).for_each(|k| frame[k] *= factors[k]);
     })
-}
-
-/// Copies an estimate into the holes.
-fn refill(pixels: &mut [Lanes], estimate: &[Lanes], holes: &[u64]) {
-    for ((pixels, estimate), &holes) in pixels.iter_mut().zip(estimate).zip(holes) {
-        set_lanes(holes).for_each(|k| pixels[k] = estimate[k]);
-    }
 }

@@ -42,7 +42,7 @@ pub(crate) fn smooth_remainder(
     deviations: bool,
     progress: &Progress,
 ) -> Result<Smoothed> {
-    let units = Units::of(&[frames.clone(), estimate.clone()])?;
+    let units = Units::of(&[frames.clone(), estimate.clone()])?.with_luma_of(frames);
     let planes: Vec<Remainder> =
         (0..units.planes()).map(|plane| Remainder::of(&units, frames, estimate, plane)).collect();
     if planes.iter().all(|plane| plane.power() <= WORTH_TILES * plane.noise) {

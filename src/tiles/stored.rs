@@ -17,10 +17,14 @@ pub(super) struct Stored {
     noise: Vec<f32>,
     means: Vec<f32>,
     orders: Vec<u8>,
+    /// Only the first format has any.
     rotations: Vec<f32>,
     variances: Vec<f32>,
     correlations: Vec<f32>,
     partials: Vec<f32>,
+    /// The same three of the typical chains, one array after another. The first format has none.
+    #[serde(default)]
+    typical: Vec<f32>,
 }
 
 impl From<Tiles> for Stored {
@@ -35,6 +39,12 @@ impl From<Tiles> for Stored {
             variances: all(|tile| &tile.chains.variance),
             correlations: all(|tile| &tile.chains.correlation),
             partials: all(|tile| &tile.chains.partial),
+            typical: [
+                all(|tile| &tile.typical.variance),
+                all(|tile| &tile.typical.correlation),
+                all(|tile| &tile.typical.partial),
+            ]
+            .concat(),
         }
     }
 }
@@ -43,12 +53,18 @@ impl TryFrom<Stored> for Tiles {
     type Error = Error;
 
     fn try_from(stored: Stored) -> Result<Self> {
-        let Stored { units, noise, means, orders, rotations, variances, correlations, partials } = stored;
+        let Stored { units, noise, means, orders, rotations, variances, correlations, partials, typical } =
+            stored;
+        let typical =
+            if typical.is_empty() { [&variances[..], &correlations, &partials].concat() } else { typical };
         units.check()?;
         let count = orders.len() / LANES;
-        let rotation = ROTATED.min(units.grid().area()).pow(2);
+        let rotation = if rotations.is_empty() { 0 } else { ROTATED.min(units.grid().area()).pow(2) };
         let lengths = [orders.len(), means.len(), variances.len(), correlations.len(), partials.len()];
-        if lengths != [count * LANES; 5] || rotations.len() != count * rotation {
+        if lengths != [count * LANES; 5]
+            || rotations.len() != count * rotation
+            || typical.len() != 3 * count * LANES
+        {
             return Err(Error::Data("the arrays of the tiled model differ in length".into()));
         }
         let tile = |index: usize| {
@@ -63,6 +79,11 @@ impl TryFrom<Stored> for Tiles {
                     variance: lanes(&variances),
                     correlation: lanes(&correlations),
                     partial: lanes(&partials),
+                },
+                typical: Chains {
+                    variance: lanes(&typical),
+                    correlation: lanes(&typical[count * LANES..]),
+                    partial: lanes(&typical[2 * count * LANES..]),
                 },
             }
         };

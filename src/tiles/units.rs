@@ -1,5 +1,6 @@
 //! The change from a clip's own values to planes of single-precision numbers near 1, and back.
 
+use nalgebra::Matrix3;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -9,7 +10,7 @@ use super::grid::Grid;
 use super::lanes;
 use crate::error::{Error, Result};
 use crate::flow::Image;
-use crate::linalg::vectorised;
+use crate::linalg::{evenly_spaced, quantile, vectorised};
 use crate::sequence::{Depth, Scalar, Sequence, Values, describe_shape, with_values};
 
 /// Brightness and two colour differences: an orthonormal basis in which real colours are nearly independent.
@@ -39,6 +40,9 @@ pub(super) struct Units {
     /// If a frame is a video's own planes, which are taken as they are, the levels of red, green or blue to one of theirs.
     #[serde(skip)]
     planar: Option<f32>,
+    /// The shares of red, green and blue in the first plane, if they are those of a video's luma.
+    #[serde(skip)]
+    luma: Option<[f32; 3]>,
 }
 
 /// The least and the greatest value of a sequence that is not NaN, and whether any is.
@@ -107,13 +111,54 @@ impl Units {
             return Err(Error::Data(format!("{} has no pixel that is not missing", clips[0].name())));
         }
         sample.push(low);
-        let offset = crate::linalg::quantile(sample, 0.5);
+        let offset = quantile(sample, 0.5);
         let scale =
             [(high - offset).max(offset - low), offset.abs(), 1.0].into_iter().find(|&scale| scale > 0.0);
         let video = clips[0].source.video.as_ref().filter(|video| video.planar);
         let planar = video.map(|video| if video.full_range { 1.0 } else { 255.0 / 219.0 });
-        let units = Self { shape, offset, scale: scale.unwrap_or(1.0), opponent, planar };
+        let units = Self { shape, offset, scale: scale.unwrap_or(1.0), opponent, planar, luma: None };
         units.check().map(|()| units)
+    }
+
+    /// The same with a video's luma for brightness, if the colour of `frames` is coarser than their
+    /// detail, as a codec leaves it. The mean of the channels would mix that colour's noise into the detail's.
+    pub fn with_luma_of(self, frames: &Sequence) -> Self {
+        let [height, width, _] = self.shape;
+        if !self.opponent || height.min(width) < 2 {
+            return self;
+        }
+        // The finest checks in green, and in red less blue. White noise makes the second √2 times the first.
+        let mut checks = [0.0; 2];
+        for line in
+            evenly_spaced(frames.len() * height - 1, 32).into_iter().filter(|line| (line + 1) % height > 0)
+        {
+            let values = frames.values().slice(3 * line * width..3 * (line + 2) * width).to_vec::<f64>();
+            for x in (0..3 * (width - 1)).step_by(3) {
+                let check = |at: usize| {
+                    values[at] - values[at + 3] - values[at + 3 * width] + values[at + 3 * width + 3]
+                };
+                checks[0] += check(x + 1).abs().max(0.0);
+                checks[1] += (check(x) - check(x + 2)).abs().max(0.0);
+            }
+        }
+        let matrix = frames.source.video.as_ref().and_then(|video| video.matrix.as_deref());
+        let [red, blue] = match matrix {
+            Some("bt709" | "smpte240m") => [0.2126, 0.0722],
+            Some("bt2020nc" | "bt2020c") => [0.2627, 0.0593],
+            _ => [0.299, 0.114],
+        };
+        Self { luma: (checks[1] < checks[0]).then_some([red, 1.0 - red - blue, blue]), ..self }
+    }
+
+    /// From red, green and blue to the planes.
+    fn mixing(&self) -> [[f32; 3]; 3] {
+        let first = self.luma.map_or(OPPONENTS[0], |shares| shares.map(|share| share * 3f32.sqrt()));
+        [first, OPPONENTS[1], OPPONENTS[2]]
+    }
+
+    /// What each plane adds to red, green and blue.
+    fn unmixing(&self) -> [[f32; 3]; 3] {
+        Matrix3::from(self.mixing()).try_inverse().unwrap_or_default().transpose().into()
     }
 
     pub fn check(&self) -> Result<()> {
@@ -180,6 +225,11 @@ impl Units {
                 gain * gain
                     * variances.zip(PLANAR_SHARES).map(|(variance, share)| share * variance).sum::<f32>()
             }
+            None if self.luma.is_some() => {
+                let shares =
+                    self.unmixing().map(|row| row.iter().map(|weight| weight * weight).sum::<f32>() / 3.0);
+                variances.zip(shares).map(|(variance, share)| share * variance).sum()
+            }
             None => variances.sum::<f32>() / self.planes() as f32,
         };
         self.scale * f64::from(mean).sqrt()
@@ -204,7 +254,7 @@ impl Units {
             let slots = image.values.iter_mut();
             let standard = |value: T| ((value.into() - units.offset) * (1.0 / units.scale)) as f32;
             vectorised!(if units.opponent {
-                let mix = OPPONENTS[plane];
+                let mix = units.mixing()[plane];
                 for (slot, &[red, green, blue]) in slots.zip(frame.as_chunks().0) {
                     *slot = mix[0] * standard(red) + mix[1] * standard(green) + mix[2] * standard(blue);
                 }
@@ -260,8 +310,9 @@ impl Units {
                 if variances { &others[t].values } else { &means[t].values }
             };
             vectorised!(if self.opponent {
-                let mix =
-                    OPPONENTS.map(|row| row.map(|weight| if variances { weight * weight } else { weight }));
+                let mix = self
+                    .unmixing()
+                    .map(|row| row.map(|weight| if variances { weight * weight } else { weight }));
                 let sources = values(0).iter().zip(values(1)).zip(values(2));
                 for (pixel, ((a, b), c)) in frame.as_chunks_mut::<3>().0.iter_mut().zip(sources) {
                     (0..3).for_each(|k| pixel[k] = own(mix[0][k] * a + mix[1][k] * b + mix[2][k] * c));

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::Tiles;
 use super::blend::Estimate;
-use super::clipping::Limits;
+use super::clipping::{Limits, clipped};
 use super::cuts::scenes;
 use super::lanes::grid;
 use super::noise::{Brightness, Noise, SITES, Survey};
@@ -159,6 +159,17 @@ impl<'a> Window<'a> {
     ) -> Result<(Sequence, Option<Sequence>)> {
         let Self { units, frames, planes, noise, brightness, scenes, tubes, limits, explained, .. } = self;
         let follows = tubes[0].iter().any(|tube| tube.tile.is_none());
+        let deviation_at =
+            |limit: f64| units.deviation(noise.iter().map(|noise| noise.at(units.brightness(limit))));
+        let at_limits = limits.clipping().map(|limit| limit.map(deviation_at));
+        let clip = |noise: Noise, limit: f64| {
+            let level = units.brightness(limit);
+            clipped(noise, level, units.brightness(limit + deviation_at(limit)) - level)
+        };
+        // The tiles see the noise as clipping left it.
+        let reached = limits.reached();
+        let noise: Vec<Noise> =
+            noise.iter().map(|noise| reached.into_iter().flatten().fold(noise.clone(), clip)).collect();
         let mut estimates: Vec<Estimate> = Vec::new();
         for (index, plane) in planes.into_iter().enumerate() {
             let brightness = &brightness[index.min(brightness.len() - 1)];
@@ -177,9 +188,6 @@ impl<'a> Window<'a> {
             });
             estimates.push(estimate);
         }
-        let at_limits = limits.clipping().map(|limit| {
-            limit.map(|limit| units.deviation(noise.iter().map(|noise| noise.at(units.brightness(limit)))))
-        });
         units.join(&estimates, frames, at_limits)
     }
 }
@@ -209,6 +217,6 @@ pub(super) fn add(plane: &mut [Image], sign: f32, other: &[Image]) {
 ///
 /// Missing pixels, specks, repeated frames and borders that never change are passed over.
 pub fn noise_level(frames: &Sequence) -> Result<f64> {
-    Ok(Window::new(&Units::of(std::slice::from_ref(frames))?, frames, Role::Alone, &Progress::default())?
-        .deviation())
+    let units = Units::of(std::slice::from_ref(frames))?.with_luma_of(frames);
+    Ok(Window::new(&units, frames, Role::Alone, &Progress::default())?.deviation())
 }

@@ -212,8 +212,8 @@ fn smoothing_a_video_in_its_own_planes_keeps_its_colours_and_says_what_it_found(
         assert!(String::from_utf8_lossy(&notes).contains("found noise of"));
         // An array is made from red, green and blue, whose colour noise is spread over pixels.
         scratch.succeeds("smooth noisy.mp4 -o out.npy");
-        let [clean, noisy, planes, pixels] =
-            ["clean.mp4", "noisy.mp4", "out.mp4", "out.npy"].map(|name| io::read(scratch.path(name)).unwrap());
+        let [clean, noisy, planes, pixels] = ["clean.mp4", "noisy.mp4", "out.mp4", "out.npy"]
+            .map(|name| io::read(scratch.path(name)).unwrap());
         let errors = [&noisy, &planes, &pixels].map(|frames| framefold::scenes::error(frames, &clean));
         assert!(errors[1].max(errors[2]) < 0.35 * errors[0], "{layout}: {errors:?}");
     }

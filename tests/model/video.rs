@@ -45,6 +45,16 @@ fn a_forecast_starts_from_the_last_frame_and_fades_to_the_mean() {
 }
 
 #[test]
+fn the_evidence_is_the_same_whether_or_not_all_the_tiles_have_been_learned() {
+    let clip = ripples(110);
+    let bytes = fit(&clip.slice(0..100)).to_bytes().unwrap();
+    let [scoring, filtering] = [bytes.clone(), bytes].map(|bytes| Model::from_bytes(bytes).unwrap());
+    let test = clip.slice(100..110);
+    filtering.filter(&test).unwrap();
+    assert_eq!(scoring.log_evidence(&test).unwrap(), filtering.log_evidence(&test).unwrap());
+}
+
+#[test]
 fn the_band_is_that_of_the_observed_values_with_a_model_or_without() {
     let clip = ripples(160);
     let model = fit(&clip.slice(0..100));

@@ -98,6 +98,39 @@ fn evidence_prefers_the_right_model_and_points_at_an_intruder() {
     assert!(worst / 24 >= 16 && worst % 24 < 8);
 }
 
+/// Every `step`th frame.
+fn hurried(frames: &Sequence, step: usize) -> Sequence {
+    let kept: Vec<_> = (0..frames.len()).step_by(step).map(|t| frames.slice(t..t + 1)).collect();
+    Sequence::concat(&kept).unwrap()
+}
+
+#[test]
+fn evidence_names_the_pace_though_one_model_saw_half_the_frames() {
+    let all = noisy::<u8>(&waves(160, &[24, 24]), 3.0);
+    let models = [1, 2].map(|step| fit(&[hurried(&all.slice(0..130), step)]));
+    for (right, step) in [1, 2].into_iter().enumerate() {
+        let test = hurried(&all.slice(130..160), step).slice(0..12);
+        let totals = models.each_ref().map(|model| evidence(model, &test).iter().sum::<f64>());
+        assert!(totals[right] > totals[1 - right], "{totals:?}");
+    }
+}
+
+#[test]
+fn a_gap_in_the_stamps_is_as_good_as_lost_frames() {
+    let all = noisy::<f32>(&waves(120, &[16, 16]), 3.0);
+    let model = fit(&[all.slice(0..100)]);
+    let lost = map::<f32>(
+        &all.slice(100..117),
+        |i, value| if (10..16).contains(&(i / 256)) { f64::NAN } else { value },
+    );
+    let mut cut = Sequence::concat(&[all.slice(100..110), all.slice(116..117)]).unwrap();
+    let unstamped = evidence(&model, &cut)[10];
+    cut.source.steps = Some((0..10).chain([16]).collect());
+    let stamped = evidence(&model, &cut)[10];
+    assert_within(stamped - evidence(&model, &lost)[16], -0.5, 0.5);
+    assert!(stamped > unstamped + 20.0, "{stamped} and {unstamped}");
+}
+
 #[test]
 fn a_model_survives_saving_and_damage_is_refused() {
     let clip = noisy::<u8>(&waves(20, &[5, 13]), 4.0);
@@ -106,7 +139,7 @@ fn a_model_survives_saving_and_damage_is_refused() {
     assert_eq!(evidence(&serde_json::from_value(stored.clone()).unwrap(), &clip), evidence(&model, &clip));
     for (place, value) in [
         ("/orders/3", 200),
-        ("/rotations/0", 5),
+        ("/typical/0", -1),
         ("/variances/0", -1),
         ("/correlations/1", 2),
         ("/units/shape/0", 0),
@@ -117,6 +150,9 @@ fn a_model_survives_saving_and_damage_is_refused() {
         *damaged.pointer_mut(place).unwrap() = value.into();
         assert!(serde_json::from_value::<Tiles>(damaged).is_err(), "{place}");
     }
+    let mut skewed = stored.clone();
+    skewed["rotations"] = vec![5; 3 * 24 * 24].into();
+    assert!(serde_json::from_value::<Tiles>(skewed).unwrap_err().to_string().contains("damaged"));
     let progress = Progress::default();
     assert!(
         model.smooth(&waves(3, &[8, 8]), false, &progress).unwrap_err().to_string().contains("the model has")

@@ -72,6 +72,33 @@ fn noise_that_is_smeared_or_held_is_measured_in_full() {
 }
 
 #[test]
+fn colour_noise_at_half_size_is_taken_out_as_well_as_in_a_codecs_own_planes() {
+    let truth = paint(40, &[48, 64, 3], |_, y, x, c| 128.0 + 30.0 * (0.2 * y + c).sin() * (0.15 * x).cos());
+    let grain = grain(&truth);
+    let seen = map::<f32>(&truth, |i, value| {
+        let [line, x] = [i / 3 / 64, i / 3 % 64];
+        let coarse = 3 * (line / 2 * 2 * 64 + x / 2 * 2);
+        // BT.601: what blue and red difference add to each channel.
+        let [blue, red] = [[0.0, 1.402], [-0.344, -0.714], [1.772, 0.0]][i % 3];
+        value + 8.0 * (grain[i / 3 * 3] + blue * grain[coarse + 1] + red * grain[coarse + 2])
+    });
+    assert_within(noise_level(&seen).unwrap() / error(&seen, &truth), 0.9, 1.15);
+    assert_within(error(&cleaned(&seen).frames, &truth) / error(&seen, &truth), 0.0, 0.16);
+}
+
+#[test]
+fn a_small_dark_thing_in_a_bright_scene_has_its_own_noise() {
+    let is_dark = |i: usize| (8..24).contains(&(i / 96 % 64)) && (8..40).contains(&(i % 96));
+    let flat = paint(60, &[64, 96], |_, _, x, _| 170.0 + 0.8 * x);
+    let truth = map::<f64>(&flat, |i, value| if is_dark(i) { 50.0 } else { value });
+    let grain = grain(&truth);
+    let found = cleaned(&map::<u8>(&truth, |i, value| value + (3.0 * value).sqrt() * grain[i]));
+    let nothing = map::<f64>(&truth, |_, _| 0.0);
+    assert_within(error_over(&found.deviations.unwrap(), &nothing, is_dark) / 150f64.sqrt(), 0.85, 1.25);
+    assert_within(error(&found.frames, &truth), 0.0, 2.5);
+}
+
+#[test]
 fn a_given_noise_level_is_the_strength() {
     let truth = waves(40, &[24, 32]);
     let seen = noisy::<u8>(&truth, 15.0);
