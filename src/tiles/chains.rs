@@ -23,6 +23,8 @@ pub(super) const LEAST_PROCESS: f32 = 0.003;
 const REWEIGHINGS: usize = 4;
 /// The frames' worth of moments that a chain is lent by those of like frequency.
 const LENT: f32 = 100.0;
+/// What keeps the regression of a lane that is still, or a straight line, clear of rounding.
+const RIDGE: f32 = 1e-3;
 /// A clip's own variance replaces a model's when it is this many times larger.
 const OUTDONE: f32 = 30.0;
 /// The weight of the tile's factor in a lane's, and of no change in the tile's, in degrees of freedom.
@@ -93,7 +95,8 @@ impl Chains {
         for _ in 0..if count > 0.0 { REWEIGHINGS } else { 0 } {
             let a = chains.lag_one();
             let precision = chains.process_variance().map(|q| if q > 0.0 { q.recip() } else { 0.0 });
-            // Of the last value, the step to it and the next step, whose small moments single precision would lose among the values' own.
+            // Moments of the last value x, the step d to it and the next step y. Among those of three values,
+            // single precision would lose the steps.
             let mut moments = [ZERO; 6];
             vectorised!(for step in steps() {
                 let [before, last, next] = [&step[0], &step[1], &step[2]];
@@ -120,9 +123,10 @@ impl Chains {
             });
             for k in (0..LANES).filter(|&k| live[k] > 0.0) {
                 // The next step is −decay · x − b · d.
-                let determinant = (xx[k] + 1e-3) * (dd[k] + 1e-3) - xd[k] * xd[k];
-                let b = ((yx[k] * xd[k] - yd[k] * (xx[k] + 1e-3)) / determinant).clamp(-LIMITS[1], LIMITS[1]);
-                let decay = -(yx[k] + b * xd[k]) / (xx[k] + 1e-3);
+                let [own, step] = [xx[k], dd[k]].map(|square| square + RIDGE * (1.0 + square));
+                let determinant = own * step - xd[k] * xd[k];
+                let b = ((yx[k] * xd[k] - yd[k] * own) / determinant).clamp(-LIMITS[1], LIMITS[1]);
+                let decay = -(yx[k] + b * xd[k]) / own;
                 let correlation = (1.0 - decay / (1.0 - b)).clamp(-LIMITS[0], LIMITS[0]);
                 let decay = (1.0 - correlation) * (1.0 - b);
                 let [xx, xd, dd, yx, yd, yy] = moments.each_ref().map(|moment| moment[k]);

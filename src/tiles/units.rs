@@ -137,6 +137,7 @@ impl Units {
                 let check = |at: usize| {
                     values[at] - values[at + 3] - values[at + 3 * width] + values[at + 3 * width + 3]
                 };
+                // A missing value adds nothing.
                 checks[0] += check(x + 1).abs().max(0.0);
                 checks[1] += (check(x) - check(x + 2)).abs().max(0.0);
             }
