@@ -129,9 +129,10 @@ impl Units {
         }
         // The finest checks in green, and in red less blue. White noise makes the second √2 times the first.
         let mut checks = [0.0; 2];
-        for line in
-            evenly_spaced(frames.len() * height - 1, 32).into_iter().filter(|line| (line + 1) % height > 0)
-        {
+        // Lines are taken in pairs, since a codec treats odd and even ones differently.
+        let lines =
+            evenly_spaced(frames.len() * height - 1, 16).into_iter().flat_map(|line| [line, line + 1]);
+        for line in lines.filter(|line| (line + 1) % height > 0) {
             let values = frames.values().slice(3 * line * width..3 * (line + 2) * width).to_vec::<f64>();
             for x in (0..3 * (width - 1)).step_by(3) {
                 let check = |at: usize| {
