@@ -95,7 +95,8 @@ impl Channel {
         let steps = runs.iter().flat_map(|run| run.windows(2).map(|pair| (pair[1] - pair[0]).abs()));
         let change = Level::of(steps, 0.0).mean;
         let centre = Level::of(runs.iter().flatten().copied(), 0.0).mean;
-        let drift = trend(&runs.concat()).or((slowness(&runs.concat()) > 1.0).then_some(0.0));
+        let wanders = slowness(&runs.concat()) > 1.0;
+        let drift = has_trend(&runs.concat()).then(|| slope(&runs)).or(wanders.then_some(0.0));
         for run in &mut runs {
             let mut level = RecentLevel::default();
             run.iter_mut().for_each(|value| *value = level.take_from(*value, drift));
@@ -114,15 +115,25 @@ impl Channel {
     }
 }
 
-/// The slope of a line, if the means of eighths of the values lie so near it that chance would do it once in ten thousand.
-fn trend(values: &[f32]) -> Option<f32> {
+/// The rise in a frame, within the `runs`. Any time may have passed between them.
+fn slope(runs: &[Vec<f32>]) -> f32 {
+    let rise = |run: &Vec<f32>| {
+        let [early, late] = [&run[..run.len() / 2], &run[run.len() / 2..]];
+        let mean = |half: &[f32]| Level::of(half.iter().copied(), 0.0).mean;
+        let is_seen = |half: &[f32]| half.iter().any(|value| !value.is_nan());
+        if is_seen(early) && is_seen(late) { mean(late) - mean(early) } else { 0.0 }
+    };
+    2.0 * runs.iter().map(rise).sum::<f32>() / runs.iter().map(Vec::len).sum::<usize>() as f32
+}
+
+/// Whether the means of eighths of the values lie so near a sloping line that chance would do it once in ten thousand.
+fn has_trend(values: &[f32]) -> bool {
     let eighth = |k: usize| values[k * values.len() / 8..(k + 1) * values.len() / 8].iter().copied();
     let means: [f32; 8] = std::array::from_fn(|k| Level::of(eighth(k), 0.0).mean);
     let time = Level::of((0..8).map(|k| k as f32), 0.0);
     let level = Level::of(means.into_iter(), f32::MIN_POSITIVE);
     let correlation = (0..8).map(|k| time.excess(k as f32) * level.excess(means[k])).sum::<f32>() / 8.0;
-    let slope = correlation * level.deviation / time.deviation * 8.0 / values.len() as f32;
-    (correlation.abs() > 0.965).then_some(slope)
+    correlation.abs() > 0.965
 }
 
 /// The mean of a channel's recent values. At first it is that of all of them, so that no one counts for long.
