@@ -115,8 +115,8 @@ struct Site {
     far: Option<Bands>,
     /// The share of the successive frames that differ at all.
     fresh: f32,
-    /// The variance of each cosine that would explain the differences of frames `LAG` apart.
-    powers: Lanes,
+    /// The low bands' variance in the frames between those `LAG` apart, and then each cosine's in those.
+    powers: Option<(f32, Lanes)>,
 }
 
 #[derive(Clone, Copy)]
@@ -298,10 +298,12 @@ impl Survey<'_> {
             });
             (bands, count / pairs.count() as f32, powers)
         };
-        // The two lags share no frame, so that one can choose the sites for the other.
-        let is_long = !alone && present.len() > LAG;
-        let (near, fresh, _) = bands(&present[if is_long { RUN } else { 0 }..], usize::from(!alone));
-        let (far, _, powers) = if is_long { bands(&present, LAG) } else { (None, 0.0, ZERO) };
+        // These are the frames that gave the brightness. With few photons, others would have another.
+        let (near, fresh, _) = bands(&present, usize::from(!alone));
+        let (far, _, powers) =
+            if !alone && present.len() > LAG { bands(&present, LAG) } else { (None, 0.0, ZERO) };
+        let between = far.filter(|_| !self.as_white).and_then(|_| bands(&present[RUN..], 1).0);
+        let powers = between.map(|between| (between.low, powers));
         near.or(far).map(|_| Site { brightness, near, far, fresh, powers })
     }
 }
@@ -325,9 +327,7 @@ fn calmest<T>(mut sites: Vec<T>, change: impl Fn(&T) -> f32) -> Vec<T> {
 
 /// The variance of each cosine. Smeared noise lies in the low frequencies, by which sites are chosen, so it is measured in other frames.
 fn spectrum(sites: &[Site]) -> Option<Lanes> {
-    let both = sites.iter().filter(|site| site.far.is_some());
-    let sites =
-        calmest(both.filter_map(|site| Some((site.near?.low, &site.powers))).collect(), |site| site.0);
+    let sites = calmest(sites.iter().filter_map(|site| site.powers.as_ref()).collect(), |site| site.0);
     let median = |k: usize| quantile(sites.iter().map(|site| site.1[k].into()), 0.5) as f32;
     let mut powers: Lanes = std::array::from_fn(|k| median(k) / chi_squared_median(RUN as f32));
     // The mean of a tile also flickers with the light, so its noise is carried on from the next cosines'.

@@ -34,6 +34,7 @@ fn photon_counts_keep_their_brightness_and_their_bands_follow_it() {
         };
         assert_within((mean_over(&found.frames, &dim) - offset) / gain, 0.095, 0.105);
         assert_within(error_over(&found.frames, &truth, bright) / gain, 0.0, 0.3);
+        assert_within(error_over(&found.frames, &truth, dim) / gain, 0.0, 0.03);
         let deviations = found.deviations.unwrap();
         assert_within(mean_over(&deviations, &dim) / gain / 0.1f64.sqrt(), 0.85, 1.2);
         assert_within(mean_over(&deviations, &bright) / gain / 2.0, 0.85, 1.2);
