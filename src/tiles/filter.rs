@@ -20,6 +20,8 @@ use crate::linalg::{cholesky, log_determinant, solve_cholesky, tr_mul, vectorise
 use crate::progress::Progress;
 use crate::sequence::{Depth, Scalar, Sequence, with_depth};
 
+/// The degrees of freedom under which a model of the first format scores, as it always did.
+const FIRST_FREEDOM: f32 = 12.0;
 /// The blocks in which each new frame's noise is measured, and the frames over which that is averaged.
 const NOISE_BLOCKS: usize = 128;
 const NOISE_MEMORY: usize = 16;
@@ -287,7 +289,8 @@ impl Track {
         let whole = u64::MAX >> (LANES - live);
         let holes = missing_lanes(pixels);
         // Typical steps do not add up to the long run, in which the rare ones count too.
-        let chains = if self.has_begun && holes != whole { &tile.typical } else { &tile.chains };
+        let chains =
+            tile.typical.as_ref().filter(|_| self.has_begun && holes != whole).unwrap_or(&tile.chains);
         let [means, variances] = self.predict(chains);
         let centred =
             std::array::from_fn(|k| if pixels[k].is_nan() { 0.0 } else { pixels[k] - tile.mean[k] });
@@ -299,7 +302,14 @@ impl Track {
         if scored != 0 {
             let spread = variances.map(|variance| variance + before);
             let (errors, log_volume) = integrate_out(tile, cosines, errors, &spread, whole & !scored)?;
-            term = log_density(&errors[..live], &spread[..live], log_volume, scored.count_ones() as usize);
+            let freedom = if tile.typical.is_some() { FREEDOM } else { FIRST_FREEDOM };
+            term = log_density(
+                &errors[..live],
+                &spread[..live],
+                log_volume,
+                scored.count_ones() as usize,
+                freedom,
+            );
         }
 
         let present = 1.0 - holes.count_ones() as f32 / live as f32;
@@ -307,8 +317,9 @@ impl Track {
         let errors =
             if present > 0.0 { integrate_out(tile, cosines, errors, &spread, holes)?.0 } else { ZERO };
         self.update(chains, &errors, present, live, after);
-        if present > 0.0 && !std::mem::replace(&mut self.has_begun, true) {
-            self.process = tile.typical.process_variance();
+        if let Some(typical) = tile.typical.as_ref().filter(|_| present > 0.0 && !self.has_begun) {
+            self.process = typical.process_variance();
+            self.has_begun = true;
         }
         Ok((term, scored))
     }
@@ -366,10 +377,10 @@ fn integrate_out(
 
 /// The log density of a Student's t over `count` pixels, whose scale matrix has the log determinant
 /// Σ log spread + `log_volume`.
-fn log_density(errors: &[f32], spread: &[f32], log_volume: f64, count: usize) -> f64 {
+fn log_density(errors: &[f32], spread: &[f32], log_volume: f64, count: usize, freedom: f32) -> f64 {
     let distance: f64 =
         errors.iter().zip(spread).map(|(error, spread)| f64::from(error * (error / spread))).sum();
     let log_spread: f64 =
         spread.chunks(8).map(|part| part.iter().map(|&value| f64::from(value)).product::<f64>().ln()).sum();
-    log_student(log_spread + log_volume, count, FREEDOM.into())(distance)
+    log_student(log_spread + log_volume, count, freedom.into())(distance)
 }

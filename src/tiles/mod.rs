@@ -142,7 +142,7 @@ impl Tiles {
             tile.mean.iter().all(|value| value.abs() < 1e3)
                 && tile.basis.is_valid(live)
                 && tile.chains.is_valid(live)
-                && tile.typical.is_valid(live)
+                && tile.typical.iter().all(|typical| typical.is_valid(live))
         };
         match self.tiles.iter().position(|tile| !sound(tile)) {
             Some(index) => Err(Error::Data(format!("tile {index} of the model is damaged"))),

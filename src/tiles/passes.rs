@@ -47,8 +47,8 @@ pub(super) struct Tile {
     pub basis: Basis,
     /// What a tile does in the long run, by least squares.
     pub chains: Chains,
-    /// What it does in most steps.
-    pub typical: Chains,
+    /// What it does in most steps. A model of the first format does not say.
+    pub typical: Option<Chains>,
 }
 
 /// One plane of noisy frames.
@@ -125,7 +125,7 @@ impl<'a> Noisy<'a> {
             let like = |values: &Lanes| basis.among_neighbours(values, scratch.sides);
             let typical =
                 chains.typical(&scratch.latents, &scratch.segments, LEAST_PROCESS * scratch.noise, like);
-            Ok(Tile { mean: level.mean, basis, chains, typical })
+            Ok(Tile { mean: level.mean, basis, chains, typical: Some(typical) })
         };
         tubes.par_iter().map_init(Scratch::default, learn).collect()
     }

@@ -22,7 +22,7 @@ pub(super) struct Stored {
     variances: Vec<f32>,
     correlations: Vec<f32>,
     partials: Vec<f32>,
-    /// The same three of the typical chains, one array after another. The first format has none.
+    /// The same three of the typical chains, tile by tile. The first format has none.
     #[serde(default)]
     typical: Vec<f32>,
 }
@@ -30,6 +30,7 @@ pub(super) struct Stored {
 impl From<Tiles> for Stored {
     fn from(Tiles { units, noise, tiles }: Tiles) -> Self {
         let all = |field: fn(&Tile) -> &[f32]| tiles.iter().flat_map(field).copied().collect();
+        let typical = tiles.iter().flat_map(|tile| &tile.typical);
         Self {
             units,
             noise,
@@ -39,12 +40,10 @@ impl From<Tiles> for Stored {
             variances: all(|tile| &tile.chains.variance),
             correlations: all(|tile| &tile.chains.correlation),
             partials: all(|tile| &tile.chains.partial),
-            typical: [
-                all(|tile| &tile.typical.variance),
-                all(|tile| &tile.typical.correlation),
-                all(|tile| &tile.typical.partial),
-            ]
-            .concat(),
+            typical: typical
+                .flat_map(|chains| [chains.variance, chains.correlation, chains.partial])
+                .flatten()
+                .collect(),
         }
     }
 }
@@ -55,15 +54,13 @@ impl TryFrom<Stored> for Tiles {
     fn try_from(stored: Stored) -> Result<Self> {
         let Stored { units, noise, means, orders, rotations, variances, correlations, partials, typical } =
             stored;
-        let typical =
-            if typical.is_empty() { [&variances[..], &correlations, &partials].concat() } else { typical };
         units.check()?;
         let count = orders.len() / LANES;
         let rotation = if rotations.is_empty() { 0 } else { ROTATED.min(units.grid().area()).pow(2) };
         let lengths = [orders.len(), means.len(), variances.len(), correlations.len(), partials.len()];
         if lengths != [count * LANES; 5]
             || rotations.len() != count * rotation
-            || typical.len() != 3 * count * LANES
+            || ![0, 3 * count * LANES].contains(&typical.len())
         {
             return Err(Error::Data("the arrays of the tiled model differ in length".into()));
         }
@@ -80,11 +77,13 @@ impl TryFrom<Stored> for Tiles {
                     correlation: lanes(&correlations),
                     partial: lanes(&partials),
                 },
-                typical: Chains {
-                    variance: lanes(&typical),
-                    correlation: lanes(&typical[count * LANES..]),
-                    partial: lanes(&typical[2 * count * LANES..]),
-                },
+                typical: typical
+                    .as_chunks()
+                    .0
+                    .as_chunks()
+                    .0
+                    .get(index)
+                    .map(|&[variance, correlation, partial]| Chains { variance, correlation, partial }),
             }
         };
         let model = Self { tiles: (0..count).map(tile).collect(), units, noise };
