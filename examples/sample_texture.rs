@@ -1,4 +1,4 @@
-//! Learns a waving flag from a short clip, and draws a new clip that loops.
+//! Learns two flags from a short hand-held clip, and draws a steady new clip that loops.
 //!
 //! `cargo run --example sample_texture` writes texture.gif, with the source on the left and the
 //! sample on the right, and texture.png, with some frames of each.
@@ -6,11 +6,11 @@
 use framefold::plot::Figure;
 use framefold::{Model, Result, SampleOptions, Sequence, Settings, io, scenes};
 
-const HEIGHT: usize = 80;
+const HEIGHT: usize = 128;
 const FRAMES: usize = 48;
 
 fn main() -> Result<()> {
-    let clip = scenes::flag(300, HEIGHT, 15.0, 1).frames;
+    let clip = scenes::summit(200, HEIGHT, 0.025, 1).frames;
     let model = Model::fit_for_sampling(std::slice::from_ref(&clip), &Settings::default())?;
     let options = SampleOptions { frames: FRAMES, looped: true, ..SampleOptions::default() };
     let (source, sample) = (clip.slice(0..FRAMES), model.sample_with(&options)?.frames);

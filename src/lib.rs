@@ -67,7 +67,7 @@ pub use sequence::*;
 pub use tasks::classify::{Classifier, Confusion, Ranked, Ranking};
 pub use tasks::detect::{Cause, Detection, Detector, Event, FALSE_ALARM_RATE, Place};
 pub use tasks::{
-    Decomposition, Embedding, Forecast, Sample, SampleOptions, Season, Smoothed, Tracked, Tracker, decompose,
-    embed, smooth,
+    Camera, Decomposition, Embedding, Forecast, Sample, SampleOptions, Season, Smoothed, Tracked, Tracker,
+    decompose, embed, smooth,
 };
 pub use {nalgebra, rand};

@@ -133,7 +133,8 @@ class Model:
         speed: float = 1.0,
         temperature: float = 1.0,
         exact: bool = False,
-        regions: bool = False,
+        regions: bool = True,
+        camera: str = "still",
         from_: Frames | None = None,
     ) -> Sample:
         """Draw so many new frames, and their latent path.
@@ -144,12 +145,13 @@ class Model:
             speed: The latent steps in each frame: 0.5 is half speed.
             temperature: Below 1 is more faithful, above 1 more adventurous.
             exact: Draw plainly from the density that ``log_evidence`` evaluates, with no steering.
-            regions: Sample the parts of a video that move on their own independently.
+            regions: Give each part of a video that moves on its own a path of its own.
+            camera: ``"still"`` takes the motion of a hand-held camera out, and ``"kept"`` leaves it in.
             from_: A sequence to continue.
         """
         past = None if from_ is None else one(from_, self._native).native
         frames, seed = whole(frames, "frames"), whole(seed, "seed")
-        drawn, latents = self._native.sample(frames, seed, loop, speed, temperature, exact, regions, past)
+        drawn, latents = self._native.sample(frames, seed, loop, speed, temperature, exact, regions, camera, past)
         return Sample(drawn, latents, Origin(names=self.channels))
 
     def smooth(self, frames: Frames, *, std: bool = False) -> Estimate:

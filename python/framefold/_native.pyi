@@ -80,6 +80,7 @@ class Model:
         temperature: float,
         exact: bool,
         regions: bool,
+        camera: str,
         past: Sequence | None,
         /,
     ) -> tuple[_Array, _Reals]: ...

@@ -8,12 +8,18 @@ use rayon::prelude::*;
 use safetensors::Dtype;
 use serde::{Deserialize, Serialize};
 
+use super::predict::Layout;
 use super::{Parsed, Tensor, Tensors, damaged};
 use crate::error::{Error, Result};
+use crate::linalg::evenly_spaced;
 use crate::sequence::{Depth, Sequence, Values, with_depth};
 
 /// Small frames are compressed in blocks of about this many bytes; larger ones, one by one.
 const BLOCK_BYTES: usize = 1 << 16;
+/// Pictures that are predicted go in blocks of this many, of which the first has no frame before it.
+const PREDICTED_FRAMES: usize = 8;
+/// They are predicted if zstd alone leaves more than this share of them, as it does of all but drawings.
+const PLAIN_SHARE: f64 = 0.2;
 const LARGEST_BLOCK: usize = 1 << 31;
 const CACHE_BYTES: usize = 512 << 20;
 const ZSTD_LEVEL: i32 = 1;
@@ -28,6 +34,9 @@ pub(super) struct StoreHeader {
     depth: Depth,
     frames: usize,
     frames_per_block: usize,
+    /// Whether the blocks hold the errors of a prediction, and not the values.
+    #[serde(default)]
+    predicted: bool,
 }
 
 enum Storage {
@@ -39,10 +48,14 @@ enum Storage {
 struct Blocks {
     file: String,
     packed: Vec<Bytes>,
+    predictor: Option<Predictor>,
     cache: Vec<Mutex<Option<Values>>>,
     /// The blocks in the cache, oldest first.
     cached: Mutex<VecDeque<usize>>,
 }
+
+/// How pictures are split, and the weights that predict them.
+type Predictor = (Layout, Vec<f32>);
 
 impl StoreHeader {
     fn width(&self) -> usize {
@@ -73,7 +86,7 @@ impl FrameStore {
             frames += stretch.len();
         }
         let frames_per_block = (BLOCK_BYTES / (width * depth.bytes())).max(1);
-        let header = StoreHeader { shape: shape.to_vec(), depth, frames, frames_per_block };
+        let header = StoreHeader { shape: shape.to_vec(), depth, frames, frames_per_block, predicted: false };
         Ok(Self(Arc::new((header, Storage::Shared(shared)))))
     }
 
@@ -110,28 +123,60 @@ impl FrameStore {
         })
     }
 
+    /// What predicts its frames, if they are 8-bit pictures that zstd alone does little for.
+    fn predictor(&self) -> Result<Option<Predictor>> {
+        let Some(layout) = Layout::of(self.shape()).filter(|_| self.depth() == Depth::U8 && self.len() > 1)
+        else {
+            return Ok(None);
+        };
+        let pair = |first: usize| Ok([self.frame(first)?, self.frame(first + 1)?]);
+        let pairs = evenly_spaced(self.len() - 1, 8).into_iter().map(pair).collect::<Result<Vec<_>>>()?;
+        let sizes = pairs
+            .par_iter()
+            .map(|[frame, _]| plainly(std::slice::from_ref(frame)).map_or(0, |packed| packed.len()));
+        if (sizes.sum::<usize>() as f64) < PLAIN_SHARE * (pairs.len() * self.0.0.width()) as f64 {
+            return Ok(None);
+        }
+        let weights = layout.fit(&pairs)?;
+        Ok(Some((layout, weights)))
+    }
+
     /// Adds the tensors of store number `index`, and returns what describes them.
     pub(super) fn pack(&self, index: usize, tensors: &mut Vec<Tensor>) -> Result<StoreHeader> {
-        let (header, storage) = &*self.0;
-        let compress = |compressor: &mut std::io::Result<zstd::bulk::Compressor>, block| {
-            let failed =
-                |error: &std::io::Error| Error::Data(format!("frames could not be compressed: {error}"));
-            let frames =
-                header.block_frames(block).map(|frame| self.frame(frame)).collect::<Result<Vec<_>>>()?;
-            let compressor = compressor.as_mut().map_err(|error| failed(error))?;
-            let packed = match &frames[..] {
-                [only] => compressor.compress(only.bytes()),
-                _ => compressor.compress(&frames.iter().map(Values::bytes).collect::<Vec<_>>().concat()),
-            };
-            Ok(packed.map_err(|error| failed(&error))?.into_boxed_slice().into())
+        let mut header = self.0.0.clone();
+        let fitted;
+        let (packed, predictor) = match &self.0.1 {
+            Storage::Compressed(blocks) => (blocks.packed.clone(), &blocks.predictor),
+            Storage::Shared(_) => {
+                fitted = self.predictor()?;
+                if fitted.is_some() {
+                    header.predicted = true;
+                    header.frames_per_block =
+                        PREDICTED_FRAMES.min(CACHE_BYTES / 8 / header.width()).max(header.frames_per_block);
+                }
+                let compress = |block: usize| {
+                    let frames = header
+                        .block_frames(block)
+                        .map(|frame| self.frame(frame))
+                        .collect::<Result<Vec<_>>>()?;
+                    let packed = fitted.as_ref().map_or_else(
+                        || plainly(&frames),
+                        |(layout, weights)| layout.encode(weights, &frames),
+                    );
+                    let packed = packed
+                        .map_err(|error| Error::Data(format!("frames could not be compressed: {error}")))?;
+                    Ok(packed.into_boxed_slice().into())
+                };
+                let blocks =
+                    (0..header.frames.div_ceil(header.frames_per_block)).into_par_iter().map(compress);
+                (blocks.collect::<Result<Vec<Bytes>>>()?, &fitted)
+            }
         };
-        let packed: Vec<Bytes> = match storage {
-            Storage::Compressed(blocks) => blocks.packed.clone(),
-            Storage::Shared(_) => (0..header.frames.div_ceil(header.frames_per_block))
-                .into_par_iter()
-                .map_init(|| zstd::bulk::Compressor::new(ZSTD_LEVEL), compress)
-                .collect::<Result<_>>()?,
-        };
+        tensors.extend(predictor.iter().map(|(_, weights)| Tensor {
+            name: format!("stores.{index}.weights"),
+            dtype: Dtype::F32,
+            pieces: vec![weights.iter().flat_map(|weight| weight.to_le_bytes()).collect()],
+        }));
         let sizes: Vec<u8> = packed.iter().flat_map(|block| (block.len() as u64).to_le_bytes()).collect();
         tensors.push(Tensor {
             name: format!("stores.{index}.sizes"),
@@ -139,7 +184,7 @@ impl FrameStore {
             pieces: vec![sizes.into()],
         });
         tensors.push(Tensor { name: format!("stores.{index}.blocks"), dtype: Dtype::U8, pieces: packed });
-        Ok(header.clone())
+        Ok(header)
     }
 
     /// The inverse of `pack`. It checks every size, and decompresses nothing.
@@ -166,8 +211,27 @@ impl FrameStore {
         };
         let packed: Vec<Bytes> = sizes.iter().map(split).collect::<std::result::Result<_, _>>()?;
         let cache = packed.iter().map(|_| Mutex::default()).collect();
-        let blocks = Blocks { file: file.into(), packed, cache, cached: Mutex::default() };
+        let predictor = |weights: Bytes| {
+            let weights: Vec<f32> =
+                weights.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect();
+            let layout = Layout::of(&header.shape)
+                .filter(|layout| header.depth == Depth::U8 && layout.weights() == weights.len());
+            Ok(Some((layout.ok_or("the weights that predict its frames do not fit them")?, weights)))
+        };
+        let predictor: Parsed<_> = match header.predicted {
+            true => predictor(tensors.take(&format!("stores.{index}.weights"))?.1),
+            false => Ok(None),
+        };
+        let blocks =
+            Blocks { file: file.into(), packed, predictor: predictor?, cache, cached: Mutex::default() };
         Ok(Self(Arc::new((header, Storage::Compressed(blocks)))))
+    }
+}
+
+fn plainly(frames: &[Values]) -> std::io::Result<Vec<u8>> {
+    match frames {
+        [only] => zstd::bulk::compress(only.bytes(), ZSTD_LEVEL),
+        _ => zstd::bulk::compress(&frames.iter().map(Values::bytes).collect::<Vec<_>>().concat(), ZSTD_LEVEL),
     }
 }
 
@@ -182,9 +246,13 @@ impl Blocks {
         let frame_bytes = header.width() * header.depth.bytes();
         let size = header.block_frames(block).len() * frame_bytes;
         let packed = &self.packed[block];
-        let stated = zstd::zstd_safe::get_frame_content_size(packed).ok().flatten();
-        let bytes =
-            (stated == Some(size as u64)).then(|| zstd::bulk::decompress(packed, size).ok()).flatten();
+        let bytes = match &self.predictor {
+            Some((layout, weights)) => layout.decode(weights, packed, size / frame_bytes),
+            None => {
+                let stated = zstd::zstd_safe::get_frame_content_size(packed).ok().flatten();
+                (stated == Some(size as u64)).then(|| zstd::bulk::decompress(packed, size).ok()).flatten()
+            }
+        };
         let bytes = bytes.filter(|bytes| bytes.len() == size);
         let bytes = bytes.ok_or_else(|| damaged(&self.file, "a block of frames cannot be decompressed"))?;
         let values = held.insert(Values::from_bytes(header.depth, bytes.into())).clone();

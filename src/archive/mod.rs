@@ -4,6 +4,7 @@
 
 mod frames;
 mod migrate;
+mod predict;
 mod restore;
 #[cfg(test)]
 mod tests;

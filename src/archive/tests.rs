@@ -112,3 +112,40 @@ fn a_newer_or_inconsistent_file_says_so() {
         from_bytes::<Content>(forged(r#"frames\":5"#, r#"frames\":6"#).into(), "model").unwrap();
     assert!(stores[0].frame(0).unwrap_err().to_string().contains("damaged"));
 }
+
+/// A drifting pattern with grain, and a speck in each frame that no prediction foresees.
+fn footage(frames: usize, shape: &[usize]) -> Sequence {
+    let width: usize = shape.iter().product();
+    let pitch = width / shape[0];
+    let value = |i: usize| {
+        let wave = (0.11 * (i % width / pitch + i / width) as f64).sin() * (0.07 * (i % pitch) as f64).cos();
+        let grain = (i as u64).wrapping_mul(i as u64 ^ 0x9e37_79b9_7f4a_7c15) >> 62;
+        if i.is_multiple_of(width - 1) { 255 } else { (120.0 + 110.0 * wave) as u8 + grain as u8 }
+    };
+    Sequence::new((0..frames * width).map(value).collect::<Vec<u8>>(), shape).unwrap()
+}
+
+#[test]
+fn pictures_of_any_shape_come_back_exactly_from_less_than_zstd_alone_makes() {
+    for shape in [&[97, 131][..], &[65, 70, 3], &[64, 33, 4]] {
+        let clip = footage(19, shape);
+        let store = FrameStore::new(vec![clip.slice(0..3), clip.slice(3..19)]).unwrap();
+        let bytes = to_bytes("model", &(), &[&store]).unwrap();
+        assert!(bytes.len() < zstd::bulk::compress(clip.values().bytes(), 1).unwrap().len());
+        let ((), stores) = from_bytes(bytes.clone().into(), "model").unwrap();
+        for t in (0..19).rev() {
+            assert!(stores[0].frame(t).unwrap().bytes() == clip.frame::<u8>(t));
+        }
+        assert!(to_bytes("model", &(), &[&stores[0]]).unwrap() == bytes);
+    }
+}
+
+#[test]
+fn a_predicted_block_that_is_cut_short_or_asked_for_too_much_is_refused() {
+    let frames: Vec<_> = footage(2, &[32, 32]).frames().collect();
+    let layout = predict::Layout::of(&[32, 32]).unwrap();
+    let weights = layout.fit(&[[frames[0].clone(), frames[1].clone()]]).unwrap();
+    let block = layout.encode(&weights, &frames).unwrap();
+    assert!(layout.decode(&weights, &block, 2).is_some() && layout.decode(&weights, &block, 3).is_none());
+    assert!((0..block.len()).all(|end| layout.decode(&weights, &block[..end], 2).is_none()));
+}

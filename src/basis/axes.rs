@@ -17,9 +17,17 @@ const SPARE: usize = 16;
 /// Rows that are held in double precision at one time.
 const STRIP: usize = 1000;
 
-/// The principal axes of the columns of `spanning`, and the sum of squares along each. Those that
-/// single precision cannot resolve are left out.
-fn orthonormal(spanning: &DMatrix<f32>, most: usize, resolution: f64) -> Result<(DMatrix<f32>, Vec<f64>)> {
+pub(crate) struct Principal {
+    /// Orthonormal columns.
+    pub axes: DMatrix<f32>,
+    /// The weight in each axis of each of the vectors that they span.
+    pub weights: DMatrix<f32>,
+    pub variances: Vec<f64>,
+}
+
+/// The principal axes of the columns of `spanning`, with the sum of squares along each for its variance.
+/// Those that single precision cannot resolve are left out.
+fn orthonormal(spanning: &DMatrix<f32>, most: usize, resolution: f64) -> Result<Principal> {
     let strip = |first: usize| {
         let rows = view(spanning).subrows(first, STRIP.min(spanning.nrows() - first));
         outer(view(&converted::<f32, f64>(rows)).transpose())
@@ -32,11 +40,11 @@ fn orthonormal(spanning: &DMatrix<f32>, most: usize, resolution: f64) -> Result<
     let mixtures = DMatrix::from_fn(mixtures.nrows(), energies.len(), |i, j| {
         (mixtures[(i, j)] / energies[j].sqrt()) as f32
     });
-    Ok((mul(spanning, &mixtures), energies))
+    Ok(Principal { axes: mul(spanning, &mixtures), weights: mixtures, variances: energies })
 }
 
-/// Up to `most` orthonormal axes of the frames in `parts`, and the variance along each.
-pub(crate) fn principal_axes(parts: &[MatRef<f32>], most: usize) -> Result<(DMatrix<f32>, Vec<f64>)> {
+/// Up to `most` orthonormal axes of the frames in `parts`.
+pub(crate) fn principal_axes(parts: &[MatRef<f32>], most: usize) -> Result<Principal> {
     let width = parts[0].nrows();
     let frames: Vec<&[f32]> = parts.iter().flat_map(|part| column_slices(*part)).collect();
     let picked = evenly_spaced(frames.len(), most + SPARE);
@@ -58,7 +66,7 @@ pub(crate) fn principal_axes(parts: &[MatRef<f32>], most: usize) -> Result<(DMat
     for (first, values) in ranges() {
         loadings.rows_mut(first, values.ncols()).copy_from(&product(values.transpose(), view(&start)));
     }
-    let loadings = orthonormal(&loadings, usize::MAX, 1e-13)?.0;
+    let loadings = orthonormal(&loadings, usize::MAX, 1e-13)?.axes;
     let mut spanning = start.resize_horizontally(loadings.ncols(), 0.0);
     spanning.fill(0.0);
     for (first, values) in ranges() {
@@ -66,6 +74,7 @@ pub(crate) fn principal_axes(parts: &[MatRef<f32>], most: usize) -> Result<(DMat
         let threads = threads_for(width * values.ncols() * loadings.ncols());
         faer::linalg::matmul::matmul(view_mut(&mut spanning), faer::Accum::Add, values, rows, 1.0, threads);
     }
-    let (axes, energies) = orthonormal(&spanning, most, 1e-7)?;
-    Ok((axes, energies.iter().map(|energy| energy / frames.len() as f64).collect()))
+    let Principal { axes, weights, variances } = orthonormal(&spanning, most, 1e-7)?;
+    let variances = variances.iter().map(|energy| energy / frames.len() as f64).collect();
+    Ok(Principal { axes, weights: mul(&loadings, &weights), variances })
 }

@@ -6,6 +6,7 @@
 
 mod axes;
 mod measurement;
+mod spanned;
 mod units;
 
 use nalgebra::DMatrix;
@@ -44,7 +45,17 @@ enum Axes {
     /// The coordinates are the channels. The columns of `rotation` are their principal axes.
     Channels { rotation: DMatrix<f64> },
     /// Orthonormal columns, in the space of reduced frames.
-    Principal { axes: DMatrix<f32> },
+    #[serde(serialize_with = "spanned::save")]
+    Principal {
+        #[serde(default)]
+        axes: DMatrix<f32>,
+        /// The weight of each training frame in each axis.
+        #[serde(default)]
+        weights: DMatrix<f32>,
+        /// Whether the axes are exactly those sums, and so need not be saved.
+        #[serde(skip_deserializing)]
+        is_spanned: bool,
+    },
 }
 
 /// The map from frames to coordinates.
@@ -67,9 +78,9 @@ impl Basis {
             fix_signs(&mut rotation);
             (Axes::Channels { rotation }, variances.iter().map(|variance| variance.max(0.0)).collect())
         } else {
-            let (axes, variances) =
+            let axes::Principal { axes, weights, variances } =
                 principal_axes(&reduced.iter().map(Reduced::view).collect::<Vec<_>>(), most)?;
-            (Axes::Principal { axes }, variances)
+            (Axes::Principal { axes, weights, is_spanned: false }, variances)
         };
         Ok(Self { units, axes, variances })
     }
@@ -99,7 +110,7 @@ impl Basis {
     pub fn project(&self, reduced: &Reduced) -> DMatrix<f64> {
         match &self.axes {
             Axes::Channels { .. } => converted(reduced.view()),
-            Axes::Principal { axes } => converted(view(&product(view(axes).transpose(), reduced.view()))),
+            Axes::Principal { axes, .. } => converted(view(&product(view(axes).transpose(), reduced.view()))),
         }
     }
 
@@ -117,7 +128,7 @@ impl Basis {
             let reduced = self.units.reduce(&batch);
             match &self.axes {
                 Axes::Channels { .. } => self.principal(&self.project(&reduced)).rows(0, count).into(),
-                Axes::Principal { axes } => {
+                Axes::Principal { axes, .. } => {
                     converted(view(&product(view(axes).subcols(0, count).transpose(), reduced.view())))
                 }
             }
@@ -129,13 +140,13 @@ impl Basis {
     pub fn unproject(&self, coordinates: &DMatrix<f64>) -> DMatrix<f32> {
         match &self.axes {
             Axes::Channels { .. } => converted(view(coordinates)),
-            Axes::Principal { axes } => mul(axes, &converted(view(coordinates))),
+            Axes::Principal { axes, .. } => mul(axes, &converted(view(coordinates))),
         }
     }
 
     /// The variance of each value of a reduced frame whose coordinates have the covariance CCᵀ.
     pub fn variances_of(&self, columns: &DMatrix<f64>) -> Vec<f64> {
-        let Axes::Principal { axes } = &self.axes else { return squared_row_lengths(columns) };
+        let Axes::Principal { axes, .. } = &self.axes else { return squared_row_lengths(columns) };
         let fewer = if columns.ncols() > self.len() { triangularise(view(columns)) } else { columns.clone() };
         let fewer = converted::<f64, f32>(view(&fewer));
         let mut variances = vec![0f32; axes.nrows()];
@@ -185,7 +196,7 @@ impl Basis {
                 (Axes::Principal { .. }, Some(_)) if summary.seen == 0 => {
                     (values.into(), Visibility::nothing(self.len()))
                 }
-                (Axes::Principal { axes }, Some(shares)) => {
+                (Axes::Principal { axes, .. }, Some(shares)) => {
                     let known = mask.take().filter(|mask| mask.shares == *shares);
                     let mask = mask.insert(known.map_or_else(|| Mask::new(axes, shares), Ok)?);
                     (&mask.whitening * values, Visibility::Mixed(mask.mixing.clone()))
@@ -206,7 +217,7 @@ impl Basis {
     pub fn is_sound(&self) -> bool {
         let shape = match &self.axes {
             Axes::Channels { rotation } => rotation.is_square().then(|| rotation.shape()),
-            Axes::Principal { axes } => Some(axes.shape()),
+            Axes::Principal { axes, .. } => Some(axes.shape()),
         };
         self.units.is_sound()
             && self.len() > 0

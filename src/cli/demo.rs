@@ -14,7 +14,7 @@ use crate::{io, scenes};
 /// The winds that the classifier learns, each with the frames that a wave takes to pass.
 const WINDS: [(&str, f64); 3] = [("breeze", 24.0), ("wind", 15.0), ("gale", 9.0)];
 
-/// Render a flag, learn it, and write a texture, a smoothed clip and a class ranking
+/// Render flags, learn them, and write a texture, a smoothed clip and a class ranking
 #[derive(clap::Args)]
 pub(super) struct Demo {
     /// The folder to write to
@@ -30,14 +30,14 @@ impl Demo {
         let source = scenes::flag(400, 64, 15.0, 1).frames;
         let model = Model::fit(std::slice::from_ref(&source), &settings)?;
         model.save(file("flag.ffm"))?;
-        io::write(file("source.gif"), &source.slice(0..100))?;
         print(model.summary())?;
 
+        let filmed = scenes::summit(150, 96, 0.025, 1).frames;
+        io::write(file("source.gif"), &filmed)?;
+        let options = SampleOptions { frames: 150, looped: true, ..SampleOptions::default() };
         io::write(
             file("texture.gif"),
-            &model
-                .sample_with(&SampleOptions { frames: 150, looped: true, ..SampleOptions::default() })?
-                .frames,
+            &Model::fit_for_sampling(&[filmed], &settings)?.sample_with(&options)?.frames,
         )?;
         let clean = scenes::flag(60, 64, 15.0, 2).frames;
         let noisy = scenes::with_noise(&clean, 50.0, 3);

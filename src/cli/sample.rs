@@ -8,7 +8,7 @@ use crate::archive;
 use crate::error::Result;
 use crate::model::{Model, Settings};
 use crate::progress::Progress;
-use crate::tasks::SampleOptions;
+use crate::tasks::{Camera, SampleOptions};
 
 /// Draw a new sequence, such as an endless video texture
 #[derive(clap::Args)]
@@ -37,9 +37,13 @@ pub(super) struct Sample {
     /// Continue this sequence
     #[arg(long, value_name = "INPUT")]
     from: Option<PathBuf>,
-    /// Sample the parts of a video that move on their own independently
-    #[arg(long)]
+    /// Give each part of a video that moves on its own a path of its own
+    #[arg(long, value_name = "BOOL", action = clap::ArgAction::Set, num_args = 0..=1, require_equals = true)]
+    #[arg(default_value_t = SampleOptions::default().regions, default_missing_value = "true")]
     regions: bool,
+    /// What to do with the motion of a hand-held camera
+    #[arg(long, value_enum, default_value_t)]
+    camera: Camera,
     /// Draw plainly from the density that `score` evaluates, with no steering
     #[arg(long)]
     exact: bool,
@@ -56,9 +60,9 @@ pub(super) struct Sample {
 
 impl Sample {
     pub fn run(self, progress: &Progress) -> Result<()> {
-        let Self { frames, seed, looped, speed, temperature, regions, exact, .. } = self;
+        let Self { frames, seed, looped, speed, temperature, regions, camera, exact, .. } = self;
         let mut options =
-            SampleOptions { frames, seed, looped, speed, temperature, regions, exact, from: None };
+            SampleOptions { frames, seed, looped, speed, temperature, regions, camera, exact, from: None };
         options.check()?;
         self.reading
             .check_apart(&paths([&self.source], [&self.from]), &paths([&self.output], [&self.latents]))?;

@@ -44,6 +44,20 @@ impl Image {
         self.zip(self, |value, _| change(value))
     }
 
+    /// The sum of one or more images.
+    pub fn sum(images: &[Self]) -> Self {
+        images[1..].iter().fold(images[0].clone(), |sum, image| sum.zip(image, |a, b| a + b))
+    }
+
+    /// The variance of a sample of the pixels that are there.
+    pub(super) fn variance(&self) -> f32 {
+        let seen =
+            || self.values.iter().step_by(7).filter(|value| !value.is_nan()).map(|&value| f64::from(value));
+        let count = seen().count() as f64;
+        let mean = seen().sum::<f64>() / count;
+        (seen().map(|value| (value - mean).powi(2)).sum::<f64>() / count) as f32
+    }
+
     pub fn has_holes(&self) -> bool {
         vectorised!(self.values.iter().fold(false, |any, value| any | value.is_nan()))
     }
@@ -108,6 +122,25 @@ impl Image {
         let (left, right, across) = straddle(x, self.width);
         let line = |y: usize| self.at(y, left) + across * (self.at(y, right) - self.at(y, left));
         line(top) + down * (line(bottom) - line(top))
+    }
+
+    /// The columns at any `places`, which are moved inside the image.
+    pub(super) fn columns_at(&self, places: &[f32]) -> Self {
+        let sides: Vec<_> = places.iter().map(|&place| straddle(place, self.width)).collect();
+        Self::from_fn(self.height, places.len(), |y, x| {
+            let (left, right, across) = sides[x];
+            self.at(y, left) + across * (self.at(y, right) - self.at(y, left))
+        })
+    }
+
+    /// The row at any height, which is moved inside the image.
+    pub(super) fn row_at(&self, y: f32) -> Vec<f32> {
+        let (top, bottom, down) = straddle(y, self.height);
+        self.row(top)
+            .iter()
+            .zip(self.row(bottom))
+            .map(|(upper, lower)| upper + down * (lower - upper))
+            .collect()
     }
 
     /// With each hole spanned by a membrane: a coarser copy gives the start, and relaxation the rest.

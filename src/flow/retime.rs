@@ -87,18 +87,14 @@ pub(crate) fn between(frames: [&Sequence; 2], shares: &[f64]) -> Result<Vec<Sequ
         return Ok(vec![frames[0].clone(); shares.len()]);
     }
     let [from, to] = frames.map(channels);
-    let [early, late] = [&from, &to].map(|channels| {
-        let mean =
-            channels[1..].iter().fold(channels[0].clone(), |sum, channel| sum.zip(channel, |a, b| a + b));
-        Pyramid::full(mean)
-    });
+    let [early, late] = [&from, &to].map(|channels| Pyramid::full(Image::sum(channels)));
     let frame = |&share: &f64| {
         if share < WHOLE {
             return Ok(frames[0].clone());
         }
         let flow = Flow::between(&early, &late, share as f32);
         let [a, b] = flow.meet([&early.levels[0], &late.levels[0]], share as f32);
-        if variance(&a.zip(&b, |a, b| a - b)) > CUT * variance(&a).max(variance(&b)) {
+        if a.zip(&b, |a, b| a - b).variance() > CUT * a.variance().max(b.variance()) {
             return Ok(frames[usize::from(share > 0.5)].clone());
         }
         let blended: Vec<Image> =
@@ -126,12 +122,4 @@ fn interleaved<T: Scalar>(channels: &[Image], like: &[T]) -> Vec<T> {
         slots.zip(&channel.values).for_each(|(slot, &value)| *slot = T::nearest(value.into()));
     }
     values
-}
-
-fn variance(image: &Image) -> f32 {
-    let seen =
-        || image.values.iter().step_by(7).filter(|value| !value.is_nan()).map(|&value| f64::from(value));
-    let count = seen().count() as f64;
-    let mean = seen().sum::<f64>() / count;
-    (seen().map(|value| (value - mean).powi(2)).sum::<f64>() / count) as f32
 }

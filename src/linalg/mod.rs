@@ -37,6 +37,12 @@ macro_rules! vectorised {
 }
 pub(crate) use vectorised;
 
+/// The whole number nearest to a value from 0 to 2²³. Unlike a cast, this vectorises.
+#[inline(always)]
+pub(crate) fn rounded(value: f32) -> u32 {
+    (value + 8_388_608.0).to_bits() & 0x7f_ffff
+}
+
 /// The bound matters: pulp would call any other closure through a shim that is compiled for the baseline alone.
 #[inline(always)]
 pub(crate) fn dispatch<R>(body: impl FnOnce() -> R) -> R {

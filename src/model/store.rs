@@ -7,7 +7,7 @@ use super::{Body, Fitted, Model};
 use crate::archive::{self, FrameStore};
 use crate::error::{Error, Result};
 use crate::progress::Progress;
-use crate::sequence::image_shape;
+use crate::sequence::{Sequence, image_shape};
 
 const KIND: &str = "model";
 
@@ -27,7 +27,7 @@ impl Model {
         archive::save(path.as_ref(), KIND, &*self.fitted, &[&self.frames])
     }
 
-    /// Opens a saved model. Its frames are read when they are needed.
+    /// Opens a saved model. Its frames are read when they are needed, which for a short clip is at once.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let (fitted, stores) = archive::load(path.as_ref(), KIND)?;
         Self::assemble(fitted, stores.into_iter().next(), &path.as_ref().display().to_string())
@@ -50,7 +50,12 @@ impl Model {
     }
 
     /// Joins loaded parts, once every size is known to agree.
-    pub(crate) fn assemble(fitted: Fitted, frames: Option<FrameStore>, name: &str) -> Result<Self> {
+    pub(crate) fn assemble(mut fitted: Fitted, frames: Option<FrameStore>, name: &str) -> Result<Self> {
+        if let (Body::Whole(whole), Some(frames)) = (&mut fitted.body, &frames)
+            && whole.basis.units.shape == frames.shape()
+        {
+            whole.basis.restore(frames.len(), |index| Sequence::new(frames.frame(index)?, frames.shape()))?;
+        }
         let medium = &fitted.medium;
         let named = medium.channels.as_ref().is_none_or(|names| {
             Some(names.len()) == medium.shape.iter().try_fold(1usize, |width, &side| width.checked_mul(side))

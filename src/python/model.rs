@@ -141,10 +141,15 @@ impl Model {
         temperature: f64,
         exact: bool,
         regions: bool,
+        camera: &str,
         from: Option<Sequence>,
     ) -> PyResult<(Array<'py>, NewMatrix<'py>)> {
         let from = from.map(|past| past.0);
-        let options = SampleOptions { frames, seed, looped, speed, temperature, exact, regions, from };
+        let camera = serde_json::from_value(camera.into()).map_err(|_| {
+            crate::Error::Usage(format!("camera must be \"still\" or \"kept\", and not {camera:?}"))
+        })?;
+        let options =
+            SampleOptions { frames, seed, looped, speed, temperature, exact, regions, camera, from };
         let sample = self.ask(py, |model| model.sample_with(&options))?;
         Ok((give(py, sample.frames)?, give_matrix(py, sample.latents)))
     }

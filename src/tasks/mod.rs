@@ -13,6 +13,6 @@ mod track;
 pub use decompose::{Decomposition, Season, decompose};
 pub use forecast::Forecast;
 pub use latents::{Embedding, embed};
-pub use sample::{Sample, SampleOptions};
+pub use sample::{Camera, Sample, SampleOptions};
 pub use smooth::{Smoothed, smooth};
 pub use track::{Tracked, Tracker};

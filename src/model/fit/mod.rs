@@ -244,6 +244,9 @@ impl Fitting<'_> {
             }
             (normal, _) => normal,
         };
+        if self.goal == Goal::Anything {
+            choice.projected.basis.span(&self.prepared.reduced, &self.kept.filled);
+        }
         let timeline = Timeline::new(self.kept.filled.iter().map(Sequence::len));
         let whole = Whole { basis: choice.projected.basis, map, frames, timeline, process, normal };
         let record = Record::new(&self.kept.seen, choice.judgement);

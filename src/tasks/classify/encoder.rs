@@ -45,7 +45,7 @@ impl Encoder {
             let channel = |j: usize| varying.get(j).copied().unwrap_or(0);
             DMatrix::from_fn(first.len(), varying.len().max(1), |i, j| f32::from(i == channel(j)))
         } else {
-            principal_axes(&reduced.iter().map(Reduced::view).collect::<Vec<_>>(), most)?.0
+            principal_axes(&reduced.iter().map(Reduced::view).collect::<Vec<_>>(), most)?.axes
         };
         Ok(Self { units, axes })
     }

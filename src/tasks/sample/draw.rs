@@ -3,16 +3,16 @@
 use nalgebra::{DMatrix, DVector};
 use rand::prelude::*;
 
-use super::joins::Joins;
-use super::retime::retimed;
-use super::steer::Stream;
+use super::footage::{Camera, Footage};
+use super::joins::{Joins, Pace};
+use super::retime::{Moment, retimed};
+use super::texture::Texture;
 use crate::error::{Error, Result};
-use crate::generator::{Blend, render, tidy};
+use crate::generator::{Blend, render};
 use crate::linalg::{blend_columns, side_by_side, squared_distance};
 use crate::model::Model;
 use crate::model::process::{Prior, Purpose, Wanted};
 use crate::model::whole::Whole;
-use crate::prior::{Graph, lag};
 use crate::sequence::{Clock, Depth, Scalar, Sequence, with_depth};
 
 const MOST_FRAMES: usize = 100_000_000;
@@ -45,9 +45,11 @@ pub struct SampleOptions {
     pub temperature: f64,
     /// The plain ancestral draw from the density that scores sequences, with no steering.
     pub exact: bool,
-    /// Samples the parts of a video that move on their own independently.
+    /// Gives each part of a video that moves on its own a path of its own. It is on by default.
     pub regions: bool,
-    /// A sequence to continue.
+    /// Whether a hand-held clip's texture is steadied.
+    pub camera: Camera,
+    /// A sequence to continue. The picture then stays in one piece, and the camera's motion is kept.
     pub from: Option<Sequence>,
 }
 
@@ -60,7 +62,8 @@ impl Default for SampleOptions {
             speed: 1.0,
             temperature: 1.0,
             exact: false,
-            regions: false,
+            regions: true,
+            camera: Camera::Still,
             from: None,
         }
     }
@@ -84,12 +87,8 @@ impl SampleOptions {
             Self { temperature, .. } if !(0.0..=10.0).contains(temperature) => {
                 "--temperature is past the limit: it must be from 0 to 10"
             }
-            Self { exact: true, looped, regions, .. } if *looped || *regions => {
-                "--loop and --regions steer the draw, so they cannot go with --exact"
-            }
-            Self { from: Some(_), looped, regions, .. } if *looped || *regions => {
-                "--from cannot go with --loop or --regions"
-            }
+            Self { exact: true, looped: true, .. } => "--loop steers the draw, so it cannot go with --exact",
+            Self { from: Some(_), looped: true, .. } => "--from cannot go with --loop",
             _ => return Ok(()),
         };
         Err(Error::Usage(problem.into()))
@@ -101,53 +100,17 @@ impl SampleOptions {
 pub struct Sample {
     /// The frames, of the type that the model was fitted to.
     pub frames: Sequence,
-    /// Their latent path, T×d.
+    /// Their latent path, T×d. Where regions take their own paths, it is the liveliest one's.
     pub latents: DMatrix<f64>,
-}
-
-/// The blends of a steered path, at the speed and with the closure that `options` ask for.
-pub(super) fn steered<'a>(
-    joins: &'a Joins,
-    start: Option<usize>,
-    options: &SampleOptions,
-    seed: u64,
-) -> Result<Stream<'a>> {
-    if joins.is_empty() {
-        return Err(Error::Data("the training sequences are too short to join; use --exact".into()));
-    }
-    let mix = |parts: &[(&Blend, f64)]| {
-        tidy(
-            parts
-                .iter()
-                .flat_map(|(blend, share)| blend.iter().map(move |(frame, weight)| (*frame, weight * share)))
-                .collect(),
-            1e-3,
-        )
-    };
-    if !options.looped {
-        return Ok(Box::new(retimed(joins.wander(start, options.temperature, seed), options.speed, mix)));
-    }
-    let (path, steps) = joins.circle(
-        ((options.frames as f64 * options.speed).round() as usize).max(1),
-        options.temperature,
-        seed,
-    );
-    let speed = steps as f64 / options.frames as f64;
-    // The very first step has no true past to interpolate from.
-    Ok(Box::new(retimed(path, speed, mix).skip(speed.recip() as usize)))
 }
 
 impl Whole {
     /// The joins of the dynamics' own graph, or of one over the latents where they have none.
-    fn joins(&self) -> Joins {
+    fn joins(&self, pace: Pace) -> Joins {
         let latents = &self.frames.latents;
         match self.process.prior.successors() {
-            Some(successors) => Joins::new(&successors.graph, latents),
-            None => {
-                let paths: Vec<_> =
-                    self.timeline.sequences().map(|frames| latents.columns_range(frames).into()).collect();
-                Joins::new(&Graph::new(&paths, lag(&paths)), latents)
-            }
+            Some(successors) => Joins::new(&successors.graph, latents, pace),
+            None => Joins::among(latents, &self.timeline, pace),
         }
     }
 
@@ -211,40 +174,53 @@ impl Model {
             }
             self.progress.advance("sampling", options.frames, options.frames)
         };
-        if options.exact || !(steer || options.looped || options.regions) {
+        if options.exact || !(steer || options.looped) {
             let mut path = self.ancestral(options)?;
             return emit(&mut |_, count| {
                 let steps = DMatrix::from_columns(&path.by_ref().take(count).collect::<Vec<_>>());
                 Ok((self.drawn(&steps, depth)?, steps.rows(0, whole.dim()).into()))
             });
         }
-        let regions = if options.regions { self.regions()? } else { Vec::new() };
-        if regions.len() > 1 {
-            let mut seeds = StdRng::seed_from_u64(options.seed);
-            let mut paths = regions
-                .iter()
-                .map(|region| steered(&region.joins, None, options, seeds.next_u64()))
-                .collect::<Result<Vec<_>>>()?;
-            return emit(&mut |_, count| {
-                let frames = self.compose(
-                    &regions,
-                    &paths.iter_mut().map(|path| path.take(count).collect()).collect::<Vec<_>>(),
-                )?;
-                let latents = self.embed(&frames.clone().with_source(self.fitted.medium.source()))?;
-                Ok((frames, latents.transpose()))
-            });
-        }
-        let joins = whole.joins();
-        let handover = options.from.as_ref().map(|past| self.handover(past, &joins)).transpose()?;
-        let mut path = steered(&joins, handover.as_ref().map(|(anchor, _)| *anchor), options, options.seed)?;
+        let is_free = options.from.is_none();
+        let footage = match Footage::of(self)? {
+            Some(footage) if is_free && options.camera == Camera::Still => Some(footage.steadied(self)?),
+            footage => footage,
+        };
+        let regions = match &footage {
+            Some(footage) if is_free => footage.regions(options.regions)?,
+            _ => Vec::new(),
+        };
+        let joins = match &footage {
+            None => vec![whole.joins(Pace::BLENDED)],
+            Some(_) if regions.is_empty() => vec![whole.joins(Pace::MORPHED)],
+            Some(Footage { timeline, .. }) => {
+                regions.iter().map(|region| Joins::among(&region.latents, timeline, Pace::MORPHED)).collect()
+            }
+        };
+        let handover = options.from.as_ref().map(|past| self.handover(past, &joins[0])).transpose()?;
+        let start = handover.as_ref().map(|(anchor, _)| *anchor);
+        let mut others = StdRng::seed_from_u64(options.seed);
+        let seeds = std::iter::successors(Some(options.seed), |_| Some(others.next_u64()));
+        let paths = joins.iter().zip(seeds).map(|(joins, seed)| joins.path(start, options, seed));
+        let mut paths = paths.collect::<Result<Vec<_>>>()?;
+        let mut texture = footage.as_ref().map(|footage| Texture::new(footage, &regions));
         emit(&mut |done, count| {
-            let blends: Vec<Blend> = path.by_ref().take(count).collect();
-            let mut frames = render(&self.frames, &blends, depth)?;
+            let moments: Vec<Vec<_>> = paths.iter_mut().map(|path| path.take(count).collect()).collect();
+            let mut blends: Vec<Blend> = moments[0].iter().map(Moment::blend).collect();
+            let mut frames = match &mut texture {
+                Some(texture) => Sequence::new(texture.frames(&moments)?, self.shape())?,
+                None => render(&self.frames, &blends, depth)?,
+            };
             if let Some((_, offset)) = handover.as_ref().filter(|_| done < HANDOVER) {
                 frames = with_fading_offset(&frames, offset, done, depth)?;
             }
+            if let Some(footage) = &footage {
+                blends.iter_mut().flatten().for_each(|(frame, _)| *frame = footage.original(*frame));
+            }
             Ok((frames, whole.latents_of(&blends)))
-        })
+        })?;
+        texture.inspect(|texture| self.progress.note(&texture.novelty()));
+        Ok(())
     }
 
     /// The steps of a plain draw. Known inputs are those of the last training stretch, over and over.
@@ -270,8 +246,9 @@ impl Model {
             .peekable();
         // The first step of a retimed path is only a past to interpolate from.
         let first = path.peek().cloned();
-        let mix = |parts: &[(&DVector<f64>, f64)]| parts.iter().map(|(latent, share)| *latent * *share).sum();
-        Ok(retimed(first.into_iter().chain(path), options.speed, mix))
+        let mix =
+            |moment: Moment<DVector<f64>>| moment.weighted().map(|(latent, share)| latent * share).sum();
+        Ok(retimed(first.into_iter().chain(path), options.speed).map(mix))
     }
 
     /// The training frame at which to take over from `past`, and how the last given frame differs from it.

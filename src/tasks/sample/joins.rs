@@ -6,15 +6,28 @@ use nalgebra::DMatrix;
 use rayon::prelude::*;
 
 use crate::linalg::{quantile, smallest, squared_distance};
-use crate::prior::Graph;
+use crate::prior::{Graph, lag};
 use crate::sequence::Timeline;
 
-/// The shortest and longest fade, in frames.
-const FADES: (usize, usize) = (6, 20);
 /// The weight of the cost of each later join, beside that of the one before it.
 const FORESIGHT: f64 = 0.6;
 /// The frames before and after a fade that count too: two moments can look alike and yet be out of step.
 const CONTEXT: usize = 12;
+
+/// How many frames a join takes.
+#[derive(Clone, Copy)]
+pub(super) struct Pace {
+    shortest: usize,
+    longest: usize,
+    /// For a gap as wide as a step of the motion.
+    per_step: f64,
+}
+
+impl Pace {
+    pub const BLENDED: Self = Self { shortest: 6, longest: 20, per_step: 2.5 };
+    /// Each place in a morph changes over in a fraction of the whole, which must therefore be longer.
+    pub const MORPHED: Self = Self { shortest: 8, longest: 64, per_step: 6.0 };
+}
 
 /// For `len` steps the frames from `from` on give way to those from `to` on.
 #[derive(Clone, Copy, Debug)]
@@ -33,7 +46,7 @@ impl Join {
     }
 }
 
-pub(crate) struct Joins {
+pub(super) struct Joins {
     pub(super) timeline: Timeline,
     /// In order of `from`. Each lands where there is a way on.
     pub(super) all: Vec<Join>,
@@ -44,8 +57,14 @@ pub(crate) struct Joins {
 }
 
 impl Joins {
+    /// From latents alone, a frame to a column.
+    pub fn among(latents: &DMatrix<f64>, timeline: &Timeline, pace: Pace) -> Self {
+        let paths: Vec<_> = timeline.sequences().map(|frames| latents.columns_range(frames).into()).collect();
+        Self::new(&Graph::new(&paths, lag(&paths)), latents, pace)
+    }
+
     /// From the graph of frames with these `latents`.
-    pub fn new(graph: &Graph, latents: &DMatrix<f64>) -> Self {
+    pub fn new(graph: &Graph, latents: &DMatrix<f64>, pace: Pace) -> Self {
         let timeline = &graph.timeline;
         let dim = latents.nrows();
         let apart = |a: usize, b: usize, len: usize| {
@@ -70,8 +89,8 @@ impl Joins {
             let own = timeline.sequence(a);
             let other = timeline.sequence(b);
             // A wider gap takes longer to cross, so that crossing it never outruns the motion.
-            let len = ((2.5 * (apart(a, b, 1) / step).sqrt()) as usize)
-                .clamp(FADES.0, FADES.1)
+            let len = ((pace.per_step * (apart(a, b, 1) / step).sqrt()) as usize)
+                .clamp(pace.shortest, pace.longest)
                 .min(own.len().min(other.len()) / 5)
                 .max(1);
             let before = (a - own.start).min(b - other.start);
@@ -91,7 +110,7 @@ impl Joins {
         };
         let mut all: Vec<Join> = (0..timeline.len()).into_par_iter().flat_map_iter(from).collect();
         // Every sequence can also be left at its very end, for the likeliest beginnings.
-        let len = FADES.1.min(longest / 5).max(1);
+        let len = pace.longest.min(longest / 5).max(1);
         let long: Vec<Range<usize>> = timeline.sequences().filter(|frames| frames.len() > len).collect();
         for from in long.iter().map(|frames| frames.end - len) {
             let costs: Vec<f64> = long.iter().map(|frames| cost(from, frames.start, len)).collect();

@@ -13,6 +13,8 @@ const ATTEMPTS: u64 = 8;
 const TOLL: f64 = 2.0;
 /// The cost of changing the speed e-fold. A slight change lets a whole number of periods fit.
 const RETIMING: f64 = 60.0;
+/// The cost of changing it at all, since nearly every frame is then made between two of the source's.
+const RETIMED: f64 = TOLL;
 
 pub(super) struct Circuit {
     pub start: usize,
@@ -57,7 +59,8 @@ fn attempt(joins: &Joins, steps: usize, temperature: f64, seed: u64) -> Option<C
     let wanted = steps.saturating_sub(circuit.steps);
     let table = costs_home(joins, start, wanted + wanted / 8 + 64);
     let total = |left: usize| {
-        f64::from(table[left][at]) + RETIMING * ((circuit.steps + left) as f64 / steps as f64).ln().abs()
+        let change = ((circuit.steps + left) as f64 / steps as f64).ln().abs();
+        f64::from(table[left][at]) + if change == 0.0 { 0.0 } else { RETIMED + RETIMING * change }
     };
     let mut left = (1..table.len())
         .min_by(|&a, &b| total(a).total_cmp(&total(b)))
