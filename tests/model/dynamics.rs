@@ -27,7 +27,9 @@ fn a_gpdm_is_chosen_for_a_chaotic_flow_and_its_bands_grow_and_its_samples_stay_o
         let distance = |t: usize| {
             attractor.row_iter().map(|row| row.metric_distance(&sample.row(t))).fold(f64::INFINITY, f64::min)
         };
-        assert!((0..1500).step_by(50).all(|t| distance(t) < 3.0));
+        // Another true orbit lies about 0.4 away.
+        let mean = (0..1500).step_by(25).map(distance).sum::<f64>() / 60.0;
+        assert!(mean < 0.8, "{mean}");
         assert!((sample.row_variance().sum() / attractor.row_variance().sum() - 1.0).abs() < 0.3);
     }
 }

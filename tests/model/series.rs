@@ -102,6 +102,16 @@ fn successors_smooth_a_noisy_series_without_replaying_its_noise() {
 }
 
 #[test]
+fn successors_survive_a_channel_that_is_nothing_once_its_spike_is_gone() {
+    let waves = scenes::with_noise(&series(300, 4, |t, i| (0.07 * (1.0 + i as f64) * t).sin()), 0.3, 1);
+    let seen = altered(&waves, |t, i, value| if i < 3 { value } else { f64::from(t == 150) });
+    let settings = Settings { dynamics: Some(DynamicsKind::Successors), ..Settings::default() };
+    assert!(
+        Model::fit(std::slice::from_ref(&seen), &settings).unwrap().log_evidence(&seen).unwrap().is_finite()
+    );
+}
+
+#[test]
 fn a_missing_first_value_is_filled_from_its_neighbours() {
     let ramp = scenes::with_noise(&series(300, 1, |t, _| 0.7 * t), 0.3, 1);
     assert!(

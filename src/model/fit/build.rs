@@ -193,7 +193,7 @@ impl Built {
     /// Successors of a noisy series. They would replay its noise, so `chains` take that out of the
     /// stretches as they were `seen`, and hand it to the sensors.
     pub(super) fn replaying(
-        basis: &Basis,
+        Projected { basis, principal, .. }: &Projected,
         seen: &[Sequence],
         chains: &Summed,
         plan: &Plan,
@@ -201,7 +201,8 @@ impl Built {
     ) -> Result<Self> {
         let quiet = Progress::default();
         let clean = Projected::of_coordinates(basis.clone(), chains.denoised(&basis.units, seen)?);
-        let map = InverseMap::fit(&clean.principal, &plan.recipe, &quiet)?;
+        // The clean frames may vary in fewer ways than the plan has latents.
+        let map = InverseMap::fit(principal, &plan.recipe, &quiet)?;
         let mut built = Self::new(&clean, plan, map, Some(sensed), &quiet)?;
         if plan.noise.is_none() {
             Arc::make_mut(&mut built.process.atlas).charts[0].noise += chains.noise();

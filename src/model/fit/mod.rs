@@ -213,7 +213,7 @@ impl Fitting<'_> {
             }
             Some(sensed) if replays && is_noisy(&projected.coordinates) => {
                 let chains = self.chains(sensed.series)?;
-                Built::replaying(&projected.basis, &self.kept.seen, &chains, plan, &sensed)?
+                Built::replaying(projected, &self.kept.seen, &chains, plan, &sensed)?
             }
             sensed => {
                 // Successors keep what happened. Where a sensor shows no noise, its spikes happened too.

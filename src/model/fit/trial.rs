@@ -287,7 +287,7 @@ impl<'a> Trial<'a> {
         let plan = successors.plan;
         match self.sensed.as_ref().zip(self.chains.get()).filter(|_| is_noisy(&self.projected.coordinates)) {
             Some((sensed, chains)) => {
-                self.judged(plan, Built::replaying(&self.projected.basis, &self.seen, chains, &plan, sensed)?)
+                self.judged(plan, Built::replaying(&self.projected, &self.seen, chains, &plan, sensed)?)
             }
             None => Ok(successors),
         }

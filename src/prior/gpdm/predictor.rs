@@ -18,6 +18,9 @@ use crate::state_space::Dynamics;
 const MOST_ROWS: usize = 20_000;
 /// The most inducing points that may be asked for.
 const MOST_INDUCING: usize = 4096;
+/// Inducing points are added until they leave less than this share of the RBF's variance. What they leave
+/// acts as process noise, and a clean flow's RBF is 10⁹ times that. A smaller share is lost in rounding.
+const EXPLAINED: f64 = 1e-10;
 /// The least reach, in squared widths of the RBF.
 const LEAST_REACH: f64 = 0.5;
 /// A state whose squared distance exceeds the reach by this many reaches is brought half way back.
@@ -319,7 +322,7 @@ impl Pivots {
         let mut nearest = vec![f64::INFINITY; n];
         while chosen.len() < most.min(n) {
             let pivot = (0..n).fold(0, |best, i| if left[i] > left[best] { i } else { best });
-            if left[pivot] < 1e-8 {
+            if left[pivot] < EXPLAINED {
                 break;
             }
             let mut column = vec![0.0; n];
