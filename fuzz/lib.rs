@@ -30,6 +30,24 @@ mod linalg {
     pub fn evenly_spaced(_: usize, _: usize) -> Vec<usize> {
         unreachable!("only fitting picks stretches")
     }
+
+    pub fn rounded(value: f32) -> u32 {
+        value.round_ties_even() as u32
+    }
+
+    type Matrix = nalgebra::DMatrix<f64>;
+
+    pub fn cholesky(_: &Matrix) -> crate::error::Result<Matrix> {
+        unreachable!("only saving fits a predictor of pixels")
+    }
+
+    pub fn solve_cholesky(_: &Matrix, _: Matrix) -> Matrix {
+        unreachable!("only saving fits a predictor of pixels")
+    }
+
+    pub fn tr_mul(_: &Matrix, _: &Matrix) -> Matrix {
+        unreachable!("only saving fits a predictor of pixels")
+    }
 }
 
 use std::path::{Path, PathBuf};

@@ -27,7 +27,7 @@ const LARGEST_GROUP: usize = 8;
 const LARGEST_STATE: usize = 128;
 /// Channels whose surprises correlate less than this tell each other too little to be worth joining.
 const LEAST_CORRELATION: f64 = 0.25;
-/// Channels share only chains that forget this many times over the recording, and so can be told apart.
+/// Beside a random walk, channels share only chains that forget this many times over the recording, and so can be told apart.
 const FEWEST_LIVES: f64 = 32.0;
 const ROUNDS: usize = 24;
 
@@ -282,9 +282,8 @@ fn couple(
 
 fn joined(members: &[&Single], dictionary: &Dictionary, transform: &Transform) -> Result<Chains> {
     let is_shared = |entry: usize| {
-        members.len() > 1
-            && dictionary.shapes[entry]
-                .is_some_and(|shape| shape.rate * transform.total as f64 > FEWEST_LIVES * shape.order as f64)
+        let forgets = |shape: Shape| shape.rate * transform.total as f64 > FEWEST_LIVES * shape.order as f64;
+        members.len() > 1 && (entry == dictionary.walk || dictionary.shapes[entry].is_some_and(forgets))
     };
     let mut parts = apart(members, dictionary, is_shared);
     if members.len() > 1 {

@@ -33,7 +33,7 @@ pub(super) struct Dictionary {
     /// extrapolate boldly, and enough of them could draw any spectrum, so each must prove itself.
     searched: usize,
     /// The entry that stands for a random walk, and the longest stretch.
-    walk: usize,
+    pub walk: usize,
     longest: f64,
 }
 
